@@ -1,0 +1,187 @@
+"""The threading scheme that every kernel follows: a serial body under one parallel driver.
+
+A body does one task. The `parallel=True` driver's workers take tasks from a shared counter, so
+tasks must not depend on each other, and how work is cut into tasks must not depend on the thread
+count. Where the driver is unsafe (a forked child, a second thread) the caller takes every task.
+
+The driver reaches a body by address, with its arguments packed in a frame. It is therefore
+compiled once, and LLVM does not optimise each body again inside it.
+"""
+
+import os
+import platform
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import prange, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from fastktd.arrays import Indices
+from fastktd.kernels import threads
+from fastktd.kernels.compiling import compiled
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_ENTRY = ir.FunctionType(_I64, [_I64] * 4)  # (body, task, worker, frame) -> 1 if the body raised
+_NEXT_TASK, _FAILED, _HEADER = 0, 1, 8  # a job's words; the packed arguments follow the header
+_JOB_WORDS = 1024
+_FLUSH_DENORMALS = 0x8040  # the FTZ and DAZ bits of x86's MXCSR
+
+
+@intrinsic
+def _store_arguments(typing: Any, frame: Any, arguments: Any) -> Any:
+    """Copy `arguments` to the address `frame`; return the address of a function to unpack them."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        packed = values[1].type
+        assert context.get_abi_sizeof(packed) <= 8 * (_JOB_WORDS - _HEADER)
+        builder.store(values[1], builder.inttoptr(values[0], packed.as_pointer()), align=8)
+        entry = ir.Function(builder.module, _ENTRY, builder.module.get_unique_name("entry"))
+        entry.linkage = "internal"
+        inner = ir.IRBuilder(entry.append_basic_block())
+        body, task, worker, address = entry.args
+        kinds = (types.int64, types.int64, *arguments)
+        body_type = context.call_conv.get_function_type(types.none, kinds)
+        loaded = inner.load(inner.inttoptr(address, packed.as_pointer()), align=8)
+        status, _ = context.call_conv.call_function(
+            inner,
+            inner.inttoptr(body, body_type.as_pointer()),
+            types.none,
+            kinds,
+            [task, worker, *cgutils.unpack_tuple(inner, loaded, len(arguments))],
+        )
+        inner.ret(inner.zext(status.is_error, _I64))
+        return builder.ptrtoint(entry, _I64)
+
+    return types.int64(types.int64, arguments), generate
+
+
+@intrinsic
+def _call_entry(typing: Any, entry: Any, body: Any, task: Any, worker: Any, frame: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.call(builder.inttoptr(values[0], _ENTRY.as_pointer()), values[1:])
+
+    return types.int64(*[types.int64] * 5), generate
+
+
+@intrinsic
+def _take_task(typing: Any, counter: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = builder.inttoptr(values[0], _I64.as_pointer())
+        return builder.atomic_rmw("add", pointer, _I64(1), "monotonic")
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def _swap_denormal_mode(typing: Any, mode: Any) -> Any:
+    """Set this thread's flush-to-zero bits and return the old ones. Only x86 is slow without."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if platform.machine().lower() not in ("x86_64", "amd64"):
+            return values[0]
+        slot = cgutils.alloca_once(builder, _I32)
+        pointer = builder.bitcast(slot, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type])
+        read, write = (
+            cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.sse.{name}")
+            for name in ("stmxcsr", "ldmxcsr")
+        )
+        builder.call(read, [pointer])
+        old = builder.load(slot)
+        builder.store(builder.or_(builder.and_(old, _I32(~_FLUSH_DENORMALS)), values[0]), slot)
+        builder.call(write, [pointer])
+        return builder.and_(old, _I32(_FLUSH_DENORMALS))
+
+    return types.int32(types.int32), generate
+
+
+@compiled
+def _pack(job: Indices, arguments: tuple[Any, ...]) -> int:
+    return _store_arguments(np.int64(job.ctypes.data) + 8 * _HEADER, arguments)
+
+
+@compiled
+def _work(worker: int, entry: int, body: int, tasks: int, job: Indices) -> None:
+    mode = _swap_denormal_mode(_FLUSH_DENORMALS)
+    address = np.int64(job.ctypes.data)
+    while True:
+        task = _take_task(address + 8 * _NEXT_TASK)
+        if task >= tasks:
+            break
+        if _call_entry(entry, body, task, worker, address + 8 * _HEADER):
+            job[_FAILED] = 1
+    _swap_denormal_mode(mode)
+
+
+def _all_work(workers: int, entry: int, body: int, tasks: int, job: Indices) -> None:
+    for worker in prange(workers):
+        _work(np.int64(worker), entry, body, tasks, job)
+
+
+_drive = compiled(_all_work, parallel=True, _nrt=True)
+
+# One caller at a time: Numba's workqueue layer aborts on two, and more would oversubscribe.
+_driver_lock = threading.Lock()
+
+
+def _retire_driver() -> None:
+    """GNU OpenMP kills a forked child that uses its parent's threads, so hold the lock for good."""
+    global _driver_lock
+    _driver_lock = threading.Lock()
+    _driver_lock.acquire()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_retire_driver)
+
+
+def _run(entry: int, body: int, tasks: int, job: Indices) -> None:
+    workers, lock = min(threads.workers(), tasks - job[_NEXT_TASK]), _driver_lock
+    if workers < 2 or not lock.acquire(blocking=False):
+        _work(0, entry, body, tasks, job)
+        return
+    try:
+        previous = numba.get_num_threads()
+        numba.set_num_threads(workers)
+        try:
+            _drive(workers, entry, body, tasks, job)
+        finally:
+            numba.set_num_threads(previous)
+    finally:
+        lock.release()
+
+
+class kernel:
+    """Turns `body(task, worker, *arguments)` into `kernel(tasks, *arguments)`.
+
+    `tasks` is a count or a range. `worker` is below `threads.workers()` and picks a row of any
+    scratch array. Arguments are arrays, numbers and (named) tuples of them; a body returns
+    nothing and cannot allocate. Denormals are flushed to zero while it runs.
+    """
+
+    def __init__(self, body: Callable[..., None]) -> None:
+        self.body: Any = compiled(body)
+        self.__doc__, self.__name__ = body.__doc__, body.__name__
+        self._addresses: dict[Any, int] = {}
+
+    def _address(self, arguments: tuple[Any, ...]) -> int:
+        kinds = (types.int64, types.int64, *map(numba.typeof, arguments))
+        if kinds not in self._addresses:
+            self.body.compile(kinds)
+            result = self.body.overloads[kinds]
+            name = result.fndesc.llvm_func_name
+            self._addresses[kinds] = result.library.get_pointer_to_function(name)
+        return self._addresses[kinds]
+
+    def __call__(self, tasks: int | range, *arguments: Any) -> None:
+        span = tasks if isinstance(tasks, range) else range(tasks)
+        job = np.empty(_JOB_WORDS, np.int64)
+        job[_NEXT_TASK], job[_FAILED] = span.start, 0
+        _run(_pack(job, arguments), self._address(arguments), span.stop, job)
+        if job[_FAILED]:
+            raise RuntimeError(f"the kernel {self.__name__} raised an exception")

@@ -1,0 +1,38 @@
+"""What the façade asks of a method's settings object."""
+
+from typing import Literal, Protocol, Self, runtime_checkable
+
+from fastktd.arrays import Floats, Shape
+from fastktd.problem import Problem
+from fastktd.progress import Report
+
+Quality = Literal["fast", "balanced", "best"]
+
+
+@runtime_checkable
+class Filler(Protocol):
+    def for_filling(self, problem: Problem, quality: Quality) -> Self:
+        """These settings with every open choice made, so that blocks of one array agree."""
+
+    def fill(self, problem: Problem, report: Report) -> Floats:
+        """An estimate of `problem.values`, finite and right at least at its gaps."""
+
+    def overlap(self, shape: Shape) -> Shape | None:
+        """The margin that a block needs along each axis of `shape` (channels first).
+
+        None where the method must see the whole array.
+        """
+
+
+@runtime_checkable
+class Denoiser(Protocol):
+    """Sees only white noise of standard deviation 1: `fastktd.noise` makes it so."""
+
+    def for_denoising(self, values: Floats, quality: Quality) -> Self:
+        """These settings with every open choice made, so that blocks of one array agree."""
+
+    def clean(self, values: Floats, report: Report) -> Floats:
+        """`values`, finite and shaped (channels, *other axes), without their noise."""
+
+    def overlap(self, shape: Shape) -> Shape | None:
+        """As `Filler.overlap`."""
