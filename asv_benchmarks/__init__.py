@@ -1,0 +1,1 @@
+"""Benchmarks of time, peak memory and error, run by asv: see docs/contributing-benchmarks.md."""
