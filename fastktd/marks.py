@@ -1,11 +1,16 @@
 """The ways a user can mark entries as gaps or as ignored."""
 
+import sys
 from numbers import Number
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastktd.arrays import Array, Bools, Shape
+
+#: The keywords that take a mask.
+MASKS = ("missing", "observed", "ignore")
 
 
 def aligned_shape(name: str, mask: Shape, shape: Shape, channel_axis: int | None) -> Shape:
@@ -27,7 +32,8 @@ def aligned_shape(name: str, mask: Shape, shape: Shape, channel_axis: int | None
     )
 
 
-def _checked_mask(name: str, mask: ArrayLike, shape: Shape, channel_axis: int | None) -> Bools:
+def checked_mask(name: str, mask: ArrayLike, shape: Shape, channel_axis: int | None) -> Bools:
+    """`mask` as booleans that broadcast against data of `shape`."""
     array = np.asarray(mask)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold booleans or numbers; got dtype {array.dtype}")
@@ -55,29 +61,34 @@ def integer_range(dtype: np.dtype) -> tuple[int, int]:
 
 
 def find_gaps(
-    data: Array,
-    channel_axis: int | None,
-    masked: Bools | None,
-    missing: ArrayLike | None,
-    observed: ArrayLike | None,
-    nodata: complex | None,
-    ignore: ArrayLike | None,
-) -> tuple[Bools, Bools]:
-    """The observed entries and the gaps, each shaped like `data`. Ignored entries are in neither."""
-    if missing is not None and observed is not None:
-        raise ValueError("give missing= or observed=, not both")
-    seen = np.isfinite(data)
-    if masked is not None:
-        seen &= ~masked
+    data: Array, masks: dict[str, Bools], nodata: complex | None, seen: Bools, gaps: Bools
+) -> None:
+    """Mark the observed entries of `data` in `seen`, and its gaps in `gaps`.
+
+    `masks` holds any of `MASKS`, and a MaskedArray's own as "masked". Ignored entries are marked
+    in neither result.
+    """
+    if data.dtype.kind in "fc":
+        np.isfinite(data, out=seen)
+    else:
+        seen[...] = True
     if nodata is not None:
         seen &= ~equals_nodata(data, nodata)
-    if missing is not None:
-        seen &= ~_checked_mask("missing", missing, data.shape, channel_axis)
-    if observed is not None:
-        seen &= _checked_mask("observed", observed, data.shape, channel_axis)
-    gaps = ~seen
-    if ignore is not None:
-        used = ~_checked_mask("ignore", ignore, data.shape, channel_axis)
-        seen &= used
-        gaps &= used
-    return seen, gaps
+    for name, mask in masks.items():
+        seen &= mask if name == "observed" else ~mask
+    np.logical_not(seen, out=gaps)
+    if "ignore" in masks:
+        gaps &= ~masks["ignore"]
+
+
+def given_masks(description: dict[str, Any]) -> dict[str, Any]:
+    """The masks among the user's keywords."""
+    masks = {name: description[name] for name in MASKS if description.get(name) is not None}
+    if "missing" in masks and "observed" in masks:
+        raise ValueError("give missing= or observed=, not both")
+    return masks
+
+
+def is_masked(data: Any) -> bool:
+    """Whether `data` is a MaskedArray, without the cost of importing `numpy.ma` to ask."""
+    return "numpy.ma" in sys.modules and np.ma.isMaskedArray(data)

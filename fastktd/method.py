@@ -36,3 +36,23 @@ class Denoiser(Protocol):
 
     def overlap(self, shape: Shape) -> Shape | None:
         """As `Filler.overlap`."""
+
+
+@runtime_checkable
+class NoisyFiller(Filler, Protocol):
+    """A filler that can denoise as it fills."""
+
+    def fill_and_clean(self, problem: Problem, sigma: Floats, report: Report) -> Floats:
+        """`problem.values` without gaps or noise; `sigma` is scaled, with one entry a channel."""
+
+
+@runtime_checkable
+class Enhancer(Protocol):
+    def for_enhancing(self, problem: Problem, quality: Quality) -> Self:
+        """These settings with every open choice made, so that blocks of one array agree."""
+
+    def detail(self, problem: Problem, report: Report) -> Floats:
+        """What a gain of 1 adds to `problem.values`."""
+
+    def overlap(self, shape: Shape) -> Shape | None:
+        """As `Filler.overlap`."""

@@ -2,106 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastktd.arrays import Array, Bools, Doubles, Floats, Shape
-from fastktd.casting import cast, checked_dtype
-from fastktd.marks import find_gaps
+from fastktd.arrays import Array, Bools, Floats
+from fastktd.casting import cast, checked_dtype, even_thresholds
+from fastktd.layout import ChannelAxis, Layout, slabs
+from fastktd.marks import checked_mask, equals_nodata, find_gaps, given_masks, is_masked
+from fastktd.scaling import Scaling
 
-MAX_AXES = 5
-_MAX_AUTO_CHANNELS = 4
-_SAMPLE_ENTRIES = 1 << 13
+NOTHING_OBSERVED = "data has no observed entry: every one is a gap or is ignored"
+# Below this share, picking entries out is quicker than converting all of a slab.
+_FEW = 1 / 16
 # Scaled values are held within this, so that sums of their squares stay finite in float32.
 _LARGEST = 1e12
-
-ChannelAxis = int | Literal["auto"] | None
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Which of the user's axes are what. Inside, channels come first, as one axis of their own."""
-
-    shape: Shape
-    channel_axis: int | None
-    unordered_axes: tuple[int, ...]
-
-    @classmethod
-    def of(
-        cls, shape: Shape, channel_axis: ChannelAxis, unordered_axes: int | Sequence[int]
-    ) -> "Layout":
-        if not 1 <= len(shape) <= MAX_AXES:
-            raise ValueError(f"data must have 1 to {MAX_AXES} axes; got shape {shape}")
-        if 0 in shape:
-            raise ValueError(f"data is empty: its shape is {shape}")
-        listed: Any = unordered_axes if np.iterable(unordered_axes) else [unordered_axes]
-        unordered = {_checked_axis("unordered_axes", axis, len(shape)) for axis in listed}
-        channels: int | None = None
-        if channel_axis == "auto":
-            ends = [len(shape) - 1, 0] if len(shape) >= 3 else []
-            short = [a for a in ends if shape[a] <= _MAX_AUTO_CHANNELS and a not in unordered]
-            channels = short[0] if short else None
-        elif channel_axis is not None:
-            channels = _checked_axis("channel_axis", channel_axis, len(shape))
-            if len(shape) == 1:
-                raise ValueError("channel_axis needs data with at least one other axis")
-            if channels in unordered:
-                raise ValueError(f"axis {channels} is both channel_axis and in unordered_axes")
-        return cls(tuple(shape), channels, tuple(sorted(unordered)))
-
-    def inner_axis(self, axis: int) -> int:
-        """Where the user's `axis` lies in a problem's arrays."""
-        if axis == self.channel_axis:
-            return 0
-        return axis + (self.channel_axis is None or axis < self.channel_axis)
-
-    def inward(self, array: Array) -> Array:
-        """A view of a user-shaped array with the channels first."""
-        return (
-            array[None] if self.channel_axis is None else np.moveaxis(array, self.channel_axis, 0)
-        )
-
-    def outward(self, array: Array) -> Array:
-        """A view of a channels-first array in the user's order."""
-        return array[0] if self.channel_axis is None else np.moveaxis(array, 0, self.channel_axis)
-
-
-def _checked_axis(name: str, axis: Any, ndim: int) -> int:
-    if isinstance(axis, bool) or not hasattr(axis, "__index__") or not -ndim <= axis < ndim:
-        raise ValueError(f"{name} must name axes from {-ndim} to {ndim - 1}; got {axis!r}")
-    return int(axis) % ndim
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """inner value = (user's value − offset) / scale, with an offset for each channel."""
-
-    offset: Doubles
-    scale: float
-    nonnegative: bool  # no observed entry is below zero, so no fill will be
-
-    @classmethod
-    def of(cls, planes: Sequence[Array], observed: Bools, centre: bool) -> "Scaling":
-        """Medians and a quantile of an even sample, which one wild entry cannot move."""
-        samples = [_sample(plane, seen) for plane, seen in zip(planes, observed, strict=True)]
-        overall = np.median(np.concatenate(samples))
-        offset = np.array([np.median(s) if s.size else overall for s in samples]) * centre
-        spread = np.abs(np.concatenate([s - o for s, o in zip(samples, offset, strict=True)]))
-        scale = np.quantile(spread, 0.9) or spread.max() or np.abs(offset).max() or 1.0
-        negative = (((p < 0) & seen).any() for p, seen in zip(planes, observed, strict=True))
-        return cls(offset, float(scale), planes[0].dtype.kind in "ub" or not any(negative))
-
-
-def _sample(plane: Array, observed: Bools) -> Doubles:
-    """Up to some thousands of observed entries, at golden-ratio steps that no stripe can match."""
-    if plane.size > _SAMPLE_ENTRIES:
-        places = (np.arange(_SAMPLE_ENTRIES) * 0.6180339887498949 % 1 * plane.size).astype(np.intp)
-        places = places[observed.flat[places]]
-        if places.size >= _SAMPLE_ENTRIES // 64:
-            return plane[np.unravel_index(places, plane.shape)].astype(np.float64)
-    return plane[observed].astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -119,6 +35,7 @@ class Problem:
     scaling: Scaling
     data: Array  # the user's own entries, in their own order and dtype
     nodata: complex | None = None
+    masked: bool = False  # the user's array is a MaskedArray
 
     @property
     def unordered(self) -> tuple[int, ...]:
@@ -129,7 +46,7 @@ class Problem:
     def zero(self) -> Floats:
         """The user's zero in scaled units, shaped to broadcast against `values`."""
         zero = -self.scaling.offset / self.scaling.scale
-        return zero.astype(np.float32).reshape(-1, *[1] * (self.values.ndim - 1))
+        return _per_channel(zero.astype(np.float32), self.values.ndim)
 
     def filled(self, estimate: Floats, dtype: DTypeLike | None = None) -> Array:
         """The user's array with its gaps taken from `estimate`."""
@@ -148,26 +65,68 @@ class Problem:
 
         `keep_means` rounds to integers in a way that preserves local averages.
         """
-        result = np.empty(self.data.shape, checked_dtype(dtype, self.data.dtype))
-        exact = _working_dtype(self.data.dtype, result.dtype)
-        pairs = zip(_planes(self.layout, self.data), _planes(self.layout, result), strict=True)
-        nodata = None if np.iscomplexobj(self.data) else self.nodata
-        for channel, (source, target) in enumerate(pairs):
-            plane = np.multiply(estimate[channel], self.scaling.scale, dtype=exact)
-            plane += exact(self.scaling.offset[channel])
-            if nonnegative and not np.iscomplexobj(self.data):
-                np.maximum(plane, 0, out=plane)
-            plane = cast(plane, target.dtype, nodata, keep_means)
-            if not replace[channel].all():
-                plane = np.where(replace[channel], plane, cast(source, target.dtype))
-            target[...] = plane
+        result = self._kept(replace, checked_dtype(dtype, self.data.dtype))
+        real = not np.iscomplexobj(result)
+        exact = _working_dtype(self.data.real.dtype, result.real.dtype)
+        largest = np.finfo(exact).max
+        dither = keep_means and result.dtype.kind in "iu"
+        for channels, target in self.layout.parts(result):
+            offsets = _per_channel(self.scaling.offset[channels].astype(exact), target.ndim)
+            for slab in slabs(target.shape):
+                here = replace[channels][slab]
+                count = np.count_nonzero(here)
+                if not count:
+                    continue
+                few = count < _FEW * here.size
+                pick: Any = np.unravel_index(np.flatnonzero(here), here.shape) if few else ...
+                with np.errstate(over="ignore", invalid="ignore"):
+                    new = np.multiply(
+                        estimate[channels][slab][pick], self.scaling.scale, dtype=exact
+                    )
+                    new += np.broadcast_to(offsets[slab[0]], here.shape)[pick]
+                np.clip(new, 0 if nonnegative and real else -largest, largest, out=new)
+                thresholds = even_thresholds(slab)[pick] if dither else None
+                new = cast(new, target.dtype, self.nodata if real else None, thresholds)
+                whole = few or count == here.size
+                target[slab][pick] = new if whole else np.where(here, new, target[slab])
+        return result
+
+    def _kept(self, replace: Bools, dtype: np.dtype) -> Array:
+        """A copy of the user's array as `dtype`, right wherever `replace` is false."""
+        if dtype == self.data.dtype:
+            return self.data.copy()
+        result = np.empty(self.data.shape, dtype)
+        pairs = zip(self.layout.parts(self.data), self.layout.parts(result), strict=True)
+        nodata = None if dtype.kind == "c" else self.nodata
+        for (channels, source), (_, target) in pairs:
+            for slab in slabs(target.shape):
+                kept, seen = ~replace[channels][slab], self.observed[channels][slab]
+                if kept.any():
+                    target[slab] = cast(source[slab].copy(), target.dtype, nodata)
+                    left = kept & ~seen
+                    target[slab][left] = self._unobserved_as(source[slab][left], target.dtype)
+        return result
+
+    def _unobserved_as(self, values: Array, dtype: np.dtype) -> Array:
+        """Entries that stay unobserved, as `dtype`. No gap may come to look like data."""
+        result = cast(values, dtype)
+        if dtype.kind == "f" or self.masked:
+            return result
+        marked = ~np.isfinite(values)
+        if self.nodata is not None:
+            marked |= equals_nodata(values, self.nodata)
+        if marked.any():
+            if self.nodata is None or cast(np.array([self.nodata], float), dtype) != self.nodata:
+                raise ValueError(
+                    f"dtype={dtype} cannot mark the gaps that stay in the result; give a "
+                    "nodata= that it can hold, or a floating-point dtype"
+                )
+            result[marked] = self.nodata
         return result
 
 
-def _planes(layout: Layout, array: Array) -> list[Array]:
-    """Real views of each channel of a user-shaped array."""
-    channels = layout.inward(array)
-    return [*channels.real, *channels.imag] if np.iscomplexobj(array) else list(channels)
+def _per_channel(values: Array, ndim: int) -> Array:
+    return values.reshape(-1, *[1] * (ndim - 1))
 
 
 def _working_dtype(*dtypes: np.dtype) -> type[np.floating]:
@@ -200,24 +159,54 @@ def prepare(
     """Check the user's input and scale it. A given `scaling` lets blocks of one array share it."""
     array = numeric(data)
     layout = Layout.of(array.shape, channel_axis, unordered_axes)
-    masked = np.ma.getmaskarray(data) if np.ma.isMaskedArray(data) else None
-    marks = find_gaps(array, layout.channel_axis, masked, missing, observed, nodata, ignore)
-    copies = 2 if np.iscomplexobj(array) else 1
-    seen, gaps = (np.concatenate([layout.inward(mark)] * copies) for mark in marks)
-    seen, gaps = np.ascontiguousarray(seen), np.ascontiguousarray(gaps)
-    planes = _planes(layout, array)
+    masks = given_masks({"missing": missing, "observed": observed, "ignore": ignore})
+    if masked := is_masked(data):
+        masks["masked"] = np.ma.getmaskarray(data)
+    seen, gaps = _marked(array, layout, masks, nodata)
     if scaling is None:
         if not seen.any():
-            raise ValueError("data has no observed entry: every one is a gap or is ignored")
+            raise ValueError(NOTHING_OBSERVED)
         # Series along an unordered axis may differ in scale, and one offset would drown the small.
-        scaling = Scaling.of(planes, seen, centre=not layout.unordered_axes)
-    values = np.empty(seen.shape, np.float32)
-    exact = _working_dtype(planes[0].dtype)
-    with np.errstate(over="ignore", invalid="ignore"):  # anything may be stored under a mask
-        for plane, offset, here, target in zip(planes, scaling.offset, seen, values, strict=True):
-            centred = np.subtract(plane, offset, dtype=exact)
-            np.divide(centred, exact(scaling.scale), out=target, casting="unsafe")
-            np.clip(target, -_LARGEST, _LARGEST, out=target)
-            # A bitwise mask clears NaN too, and has no branch for random gaps to defeat.
-            target.view(np.int32)[...] &= -here.view(np.int8)
-    return Problem(values, seen, gaps, layout, scaling, array, nodata)
+        scaling = Scaling.of(layout.planes(array), seen, centre=not layout.unordered_axes)
+    values = _scaled(array, layout, seen, scaling)
+    return Problem(values, seen, gaps, layout, scaling, array, nodata, masked)
+
+
+def _marked(
+    array: Array, layout: Layout, masks: dict[str, Any], nodata: complex | None
+) -> tuple[Bools, Bools]:
+    """The observed entries and the gaps."""
+    view = layout.inward(array)
+    masks = {
+        name: np.broadcast_to(
+            layout.inward(checked_mask(name, mask, array.shape, layout.channel_axis)), view.shape
+        )
+        for name, mask in masks.items()
+    }
+    seen, gaps = np.empty(view.shape, bool), np.empty(view.shape, bool)
+    for slab in slabs(view.shape):
+        here = {name: mask[slab] for name, mask in masks.items()}
+        find_gaps(view[slab], here, nodata, seen[slab], gaps[slab])
+    if np.iscomplexobj(array):
+        return np.concatenate([seen, seen]), np.concatenate([gaps, gaps])
+    return seen, gaps
+
+
+def _scaled(array: Array, layout: Layout, observed: Bools, scaling: Scaling) -> Floats:
+    values = np.empty(observed.shape, np.float32)
+    exact = _working_dtype(array.real.dtype)
+    for channels, source in layout.parts(array):
+        offsets = _per_channel(scaling.offset[channels].astype(exact), source.ndim)
+        for slab in slabs(source.shape):
+            target, seen = values[channels][slab], observed[channels][slab]
+            with np.errstate(all="ignore"):  # anything may be stored under a mask
+                centred = np.subtract(source[slab], offsets[slab[0]], dtype=exact, order="C")
+                np.divide(centred, exact(scaling.scale), out=target, casting="unsafe")
+            if source.dtype.kind == "f" or source.itemsize > 4:
+                np.clip(target, -_LARGEST, _LARGEST, out=target)
+            if np.count_nonzero(seen) < (1 - _FEW) * seen.size:
+                # A bitwise mask clears NaN too, and has no branch for random gaps to defeat.
+                target.view(np.int32)[...] &= -seen.view(np.int8)
+            else:
+                np.copyto(target, 0, where=~seen)
+    return values

@@ -7,7 +7,6 @@ a digest of everything its machine code depends on.
 
 import ast
 import hashlib
-
 import pickle
 import sys
 import uuid

@@ -1,0 +1,63 @@
+"""The change of units that gives every method values near 1."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastktd.arrays import Array, Bools, Doubles
+
+# The entries that the scaling is judged on, in all and at least for each channel.
+_SAMPLE_ENTRIES, _CHANNEL_SAMPLE_ENTRIES = 1 << 12, 1 << 9
+# Golden-ratio steps through 0..1, which no stripe in the data can match.
+_SAMPLE_PLACES = np.arange(_SAMPLE_ENTRIES) * 0.6180339887498949 % 1
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """inner value = (user's value − offset) / scale, with an offset for each channel."""
+
+    offset: Doubles
+    scale: float
+    nonnegative: bool  # no observed entry is below zero, so no fill will be
+
+    @classmethod
+    def of(cls, planes: Sequence[Array], observed: Bools, centre: bool) -> "Scaling":
+        """Medians and a quantile of an even sample, which one wild entry cannot move."""
+        pairs = list(zip(planes, observed, strict=True))
+        count = max(_SAMPLE_ENTRIES // len(planes), _CHANNEL_SAMPLE_ENTRIES)
+        samples = [_sample(plane, seen, count) for plane, seen in pairs]
+        pooled = np.concatenate(samples)
+        offset = np.array([_quantile(s if s.size else pooled, 0.5) * centre for s in samples])
+        spread = np.abs(pooled - np.repeat(offset, [s.size for s in samples]))
+        scale = _quantile(spread, 0.9) or spread.max() or np.abs(offset).max()
+        # The sample was all zeros, but a few entries elsewhere may not be.
+        scale = scale or max(
+            abs(float(end(p, where=seen, initial=0)))
+            for p, seen in pairs
+            for end in (np.min, np.max)
+        )
+        return cls(
+            offset, float(scale or 1), bool(pooled.min() >= 0) and none_negative(planes, observed)
+        )
+
+
+def none_negative(planes: Sequence[Array], observed: Bools) -> bool:
+    """Whether no observed entry of any channel is below zero."""
+    return planes[0].dtype.kind in "ub" or not any(
+        ((plane < 0) & seen).any() for plane, seen in zip(planes, observed, strict=True)
+    )
+
+
+def _quantile(sample: Doubles, share: float) -> float:
+    return float(np.sort(sample)[int(share * (sample.size - 1) + 0.5)])
+
+
+def _sample(plane: Array, observed: Bools, count: int) -> Doubles:
+    """The observed among `count` evenly spread entries; all observed ones if those are few."""
+    if plane.size > count:
+        places = (_SAMPLE_PLACES[:count] * plane.size).astype(np.intp)
+        places = places[observed.ravel()[places]]
+        if places.size >= count // 32:
+            return plane[np.unravel_index(places, plane.shape)].astype(np.float64)
+    return plane[observed].astype(np.float64)
