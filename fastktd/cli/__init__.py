@@ -1,0 +1,5 @@
+"""The `fastktd` command."""
+
+from fastktd.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,152 @@
+"""The options that the restoring commands share. Nothing heavy is imported, for `--help`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fastktd.cli.jobs import ALPHA, Mask
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+
+def _parsed_by(name: str, parse: Callable[[str], Any]) -> dict[str, Any]:
+    """The keywords of an option whose text `parse` reads, raising ValueError if it cannot."""
+
+    def convert(text: str) -> Any:
+        try:
+            return parse(text)
+        except (ValueError, TypeError) as error:
+            raise click.BadParameter(f"expected {name}; {error}") from None
+
+    return {
+        "metavar": name,
+        "callback": lambda _, __, text: text if text is None else convert(text),
+    }
+
+
+def _number(text: str) -> float:
+    """A whole number stays one, since a float cannot name every int64."""
+    return int(text) if text.lstrip("+-").isdigit() else float(text)
+
+
+def _numbers(text: str) -> float | tuple[float, ...]:
+    values = tuple(float(part) for part in text.split(","))
+    return values if len(values) > 1 else values[0]
+
+
+def _axes(text: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in text.split(","))
+
+
+def _channel_axis(text: str) -> int | str:
+    return text.lower() if text.lower() in ("auto", "none") else int(text)
+
+
+def _dtype(text: str) -> str:
+    import numpy as np
+
+    if np.dtype(text).kind not in "biufc":
+        raise ValueError(f"{text} does not hold numbers")
+    return np.dtype(text).name
+
+
+def _mask(text: str) -> Mask:
+    if Path(text).exists():
+        return Mask(Path(text))
+    file, _, variable = text.rpartition(":")
+    if not Path(file).is_file():
+        raise ValueError(f"{text} does not exist")
+    return Mask(Path(file), variable)
+
+
+def numbers(name: str, help: str) -> Decorator:
+    return click.option(name, **_parsed_by("X[,X...]", _numbers), help=help)
+
+
+def method(*names: str) -> Decorator:
+    return click.option("--method", type=click.Choice(names), help=f"By default {names[0]}.")
+
+
+_SHARED = [
+    click.argument(
+        "inputs",
+        nargs=-1,
+        required=True,
+        metavar="INPUT...",
+        type=click.Path(exists=True, path_type=Path),
+    ),
+    click.option(
+        "-o",
+        "--output",
+        required=True,
+        type=click.Path(),
+        help="A folder, in which the inputs' tree is mirrored; or, for one input, a file.",
+    ),
+    click.option(
+        "--missing",
+        **_parsed_by("MASK", lambda text: text if text == ALPHA else _mask(text)),
+        help="Nonzero at the gaps: a file, FILE:VARIABLE, a folder of masks named as the inputs, "
+        f"or '{ALPHA}' for the transparent pixels.",
+    ),
+    click.option("--observed", **_parsed_by("MASK", _mask), help="Zero at the gaps."),
+    click.option(
+        "--ignore", **_parsed_by("MASK", _mask), help="Nonzero where nothing is used or changed."
+    ),
+    click.option(
+        "--nodata",
+        **_parsed_by("NUMBER", _number),
+        help="The value that marks a gap; by default the file's nodata tag.",
+    ),
+    click.option(
+        "--variable",
+        metavar="NAME",
+        help="Which array of a .mat, .npz or Zarr group, or which series of a TIFF.",
+    ),
+    click.option(
+        "--channel-axis",
+        **_parsed_by("AXIS|none|auto", _channel_axis),
+        help="The axis of colours or bands, counted from 0; by default as the file says.",
+    ),
+    click.option(
+        "--unordered-axes",
+        **_parsed_by("AXIS[,AXIS...]", _axes),
+        help="Axes whose order means nothing, such as stations.",
+    ),
+    click.option(
+        "--dtype", **_parsed_by("DTYPE", _dtype), help="The result's type; values are not rescaled."
+    ),
+    click.option(
+        "--quality",
+        type=click.Choice(["fast", "balanced", "best"]),
+        help="Time against accuracy; by default balanced.",
+    ),
+    click.option(
+        "--format",
+        "file_format",
+        type=click.Choice(["lossless", "png", "tiff", "npy", "jpeg", "mkv"]),
+        help="By default each input's own. 'lossless' turns JPEG into PNG and video into FFV1 "
+        "(.mkv), and leaves the rest.",
+    ),
+    click.option(
+        "--threads",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="For the whole batch; by default every usable CPU.",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, for Zarr stores."),
+    click.option("--overwrite", is_flag=True, help="Replace outputs that were made otherwise."),
+    click.option("--preview", is_flag=True, help="Also draw before, after and their difference."),
+    click.option(
+        "--report",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Add a line of JSON for each file to this one.",
+    ),
+]
+
+
+def shared(command: Callable[..., None]) -> Callable[..., None]:
+    for decorator in reversed(_SHARED):
+        command = decorator(command)
+    return command

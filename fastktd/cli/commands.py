@@ -1,0 +1,136 @@
+"""The commands. Each imports its work only when it runs, so that `--help` is quick."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fastktd.cli import arguments
+from fastktd.cli.jobs import ALPHA, Options
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="fastktd")
+def main() -> None:
+    """Fill gaps in and remove noise from pictures, stacks, volumes, arrays and video.
+
+    Reads PNG, JPEG, TIFF, .npy, .npz, .mat, NIfTI, video and Zarr.
+
+    \b
+    Examples:
+      fastktd demo
+      fastktd denoise photos/ -o clean/
+      fastktd complete scan.png --missing scratches.png -o mended.png
+      fastktd enhance clip.mp4 --gain 1.5 -o crisp.mp4
+    """
+
+
+def _run(
+    verb: Any,
+    inputs: tuple[Path, ...],
+    output: str,
+    file_format: str | None,
+    report: Path | None,
+    **given: Any,
+) -> None:
+    from fastktd.cli.batch import run_batch
+    from fastktd.cli.planning import plan
+
+    given = {name: value for name, value in given.items() if value is not None}
+    if "missing" in given and "observed" in given:
+        raise click.UsageError("give --missing or --observed, not both")
+    if given.get("channel_axis") == "none":
+        given["channel_axis"] = None
+    if given.get("missing") == ALPHA:
+        given["alpha_is_missing"] = bool(given.pop("missing"))
+    masks = {name: given.pop(name) for name in ("missing", "observed", "ignore") if name in given}
+    own = {name: given.pop(name) for name in Options.__dataclass_fields__ if name in given}
+    options = Options(verb, given, **own)
+    jobs, strays = plan(inputs, output, masks, file_format, options.preview, report)
+    if options.scheduler and not any(job.is_store for job in jobs):
+        raise click.UsageError("--scheduler is for Zarr stores, and no input is one")
+    if not run_batch(jobs, strays, options, report):
+        raise click.exceptions.Exit(1)
+
+
+@main.command()
+@arguments.shared
+@arguments.method("auto", "grouped", "lowrank", "ktd", "lrd")
+@arguments.numbers("--sigma", "Also remove noise of this level, in the file's units.")
+@click.option("--fill-collar", is_flag=True, help="Also fill the nodata round a GeoTIFF's scene.")
+def complete(**given: Any) -> None:
+    """Fill gaps: masked entries, NaN and nodata.
+
+    \b
+    Examples:
+      fastktd complete scan.png --missing scratches.png -o mended.png
+      fastktd complete frames/ --missing masks/ -o mended/
+      fastktd complete landsat.tif -o filled.tif
+      fastktd complete traffic.mat --variable speed --nodata 0 --unordered-axes 0 -o out/
+    """
+    _run("complete", **given)
+
+
+@main.command()
+@arguments.shared
+@arguments.method("auto", "grouped", "lowrank", "lrd")
+@arguments.numbers(
+    "--sigma", "The noise level in the file's units, or one for each channel; by default measured."
+)
+def denoise(**given: Any) -> None:
+    """Remove noise.
+
+    \b
+    Examples:
+      fastktd denoise photo.jpg -o clean.png --preview
+      fastktd denoise stacks/ -o clean/ --quality fast --report log.jsonl
+      fastktd denoise brain.nii.gz --sigma 12 -o clean.nii.gz
+    """
+    _run("denoise", **given)
+
+
+@main.command()
+@arguments.shared
+@arguments.method("lrd")
+@click.option("--gain", type=float, help="How much detail to add; 0 adds none. By default 1.")
+@arguments.numbers("--gamma", "The penalty on roughness: one value, or one for each filter.")
+@arguments.numbers("--zeta", "The penalty on broad shapes: one value, or one for each filter.")
+@arguments.numbers("--delta", "The weight in the detail: one value, or one for each filter.")
+def enhance(**given: Any) -> None:
+    """Bring out fine detail.
+
+    \b
+    Examples:
+      fastktd enhance photo.png --gain 1.5 -o crisp.png
+      fastktd enhance clips/ --gamma 0.1 -o crisp/
+    """
+    weights = {name: given.pop(name) for name in ("gamma", "zeta", "delta")}
+    if weights := {name: value for name, value in weights.items() if value is not None}:
+        try:
+            given["method"] = import_module("fastktd.lrd").Enhancement(**weights)
+        except ValueError as error:
+            raise click.UsageError(str(error)) from None
+    _run("enhance", **given)
+
+
+@main.command()
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="fastktd-demo.png",
+    show_default=True,
+    help="Where the picture goes.",
+)
+def demo(output: Path) -> None:
+    """Damage a photo, restore it, and draw before and after."""
+    from fastktd.cli.demo import run_demo
+
+    run_demo(output)
+
+
+@main.command()
+def warmup() -> None:
+    """Compile every kernel now, so that no later run waits for it."""
+    import_module("fastktd.cli.warmup").warm_up()

@@ -1,0 +1,105 @@
+"""One file, from reading it to publishing its result."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from fastktd.arrays import Bools
+from fastktd.cli import preview
+from fastktd.cli.jobs import Job, Options, Outcome
+from fastktd.cli.masks import Marks, read_mask
+from fastktd.cli.restoring import as_asked, opaque, restore
+from fastktd.io import formats
+from fastktd.io.content import Content
+from fastktd.io.conversion import converted
+from fastktd.io.limits import Admit
+from fastktd.marks import equals_nodata
+from fastktd.progress import Report
+
+
+@dataclass(frozen=True)
+class Means:
+    """What the batch lends to one job."""
+
+    admit: Admit
+    threads: Callable[[], AbstractContextManager[int]]  # waits for this job's share
+    report: Report
+    draft: Callable[[Path], AbstractContextManager[Path]]
+
+
+def checked_masks(job: Job) -> tuple[dict[str, Marks], list[str]]:
+    """The job's masks, and a note on any that is empty. One that leaves no data is an error."""
+    masks, notes = {name: read_mask(mask) for name, mask in job.masks.items()}, []
+    for name, marks in masks.items():
+        unused = ~marks.marked if name == "observed" else marks.marked
+        state = f"the --{name} mask is {'full' if marks.marked.all() else 'empty'}"
+        if unused.all():
+            raise ValueError(f"{state}, which leaves no data to work from")
+        if not unused.any():
+            notes.append(f"{state}, so it changes nothing")
+    return masks, notes
+
+
+def _alpha_as_gaps(content: Content) -> tuple[Content, Bools]:
+    """`content` made opaque, since a fill would not show otherwise, and where it was transparent."""
+    if content.alpha is None:
+        raise ValueError("--missing alpha was given, but it has no alpha channel")
+    solid = np.full_like(content.alpha, opaque(content.alpha.dtype))
+    return replace(content, alpha=solid), content.alpha == 0
+
+
+def _retyped(content: Content, dtype: str | None) -> Content:
+    """`content` with the result's dtype, and no values yet: enough to ask a format about."""
+    if dtype is None or dtype == content.data.dtype.name:
+        return content
+    data = np.broadcast_to(np.zeros((), dtype), content.data.shape)
+    if content.nodata is not None:
+        equals_nodata(np.zeros(1, dtype), content.nodata)  # raises if the tag could not be kept
+    alpha = content.alpha
+    if alpha is not None:  # unlike the data, it is a share of its type's range
+        alpha = alpha * (opaque(data.dtype) / opaque(alpha.dtype))
+        alpha = (alpha if data.dtype.kind in "fc" else alpha.round()).astype(dtype)
+    return replace(content, data=data, alpha=alpha)
+
+
+def _read(job: Job, options: Options, admit: Admit) -> Content:
+    source = formats.format_of(job.source)
+    module = source.module()
+    try:
+        return module.read(job.source, options.variable, admit)
+    except (ValueError, ImportError, MemoryError):
+        raise
+    except Exception as error:  # each decoder has its own kinds
+        raise ValueError(f"cannot read it as {source.name}: {error}") from None
+
+
+def restore_file(job: Job, options: Options, means: Means) -> Outcome:
+    source, target = formats.format_of(job.source), formats.format_of(job.target)
+    if source == formats.VIDEO:
+        return import_module("fastktd.cli.clips").restore_clip(job, options, means)
+    stored = _read(job, options, means.admit)
+    content = as_asked(stored, options)
+    if stored.channel_axis == "auto":
+        stored = replace(stored, channel_axis=content.channel_axis)
+    marks, notes = checked_masks(job)
+    masks = {name: m.fitted(name, content, source.column_major) for name, m in marks.items()}
+    if options.alpha_is_missing:
+        stored, masks["missing"] = _alpha_as_gaps(stored)
+        content = replace(content, alpha=None)
+    result = _retyped(stored, options.keywords.get("dtype"))
+    if source != target or target.takes_others:
+        refit = converted(result, source, target)
+        target.module().check(refit)
+    with means.threads() as threads:
+        data, outcome = restore(content, masks, options, threads, means.report)
+    result = converted(replace(result, data=data), source, target)
+    with means.draft(job.target) as draft:
+        notes += target.module().write(draft, result, formats.suffix_of(job.target))
+        if options.preview:
+            with means.draft(job.preview) as picture:
+                preview.draw(picture, content, data, masks)
+    return replace(outcome, notes=(*outcome.notes, *result.notes, *notes))

@@ -1,0 +1,64 @@
+"""What the user asked for, one file's share of it, and how that ended."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+#: As a mask, stands for the picture's own transparent pixels.
+ALPHA = "alpha"
+
+
+@dataclass(frozen=True)
+class Mask:
+    """A mask file, or a folder of them, and the array to take from it if it holds several."""
+
+    path: Path
+    variable: str | None = None
+
+
+@dataclass(frozen=True)
+class Options:
+    """What holds for every file of a batch."""
+
+    verb: Literal["complete", "denoise", "enhance"]
+    #: Keywords for `fastktd.<verb>`, only those that the user gave: any of sigma, gain, nodata,
+    #: channel_axis, unordered_axes, dtype, method and quality.
+    keywords: dict[str, Any] = field(default_factory=dict)
+    alpha_is_missing: bool = False
+    fill_collar: bool = False
+    variable: str | None = None
+    threads: int | None = None
+    scheduler: str | None = None
+    overwrite: bool = False
+    preview: bool = False
+
+    def recipe(self) -> str:
+        """Every option that bears on a result, as text."""
+        keywords = sorted(self.keywords.items())
+        return repr((self.verb, keywords, self.alpha_is_missing, self.fill_collar, self.variable))
+
+
+@dataclass(frozen=True)
+class Job:
+    """One input and where its result goes."""
+
+    source: Path
+    target: Path
+    masks: dict[str, Mask] = field(default_factory=dict)  # by keyword: missing, observed, ignore
+    size: int = 1  # bytes on disk, as a guess at the work
+    is_store: bool = False
+    fault: str | None = None  # why it cannot be done, if planning already showed that
+
+    @property
+    def preview(self) -> Path:
+        return self.target.with_name(f"{self.target.name}.preview.png")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a job ended."""
+
+    status: Literal["done", "skipped", "failed"] = "done"
+    filled: float | None = None  # the share of the entries
+    sigma: tuple[float, ...] | None = None  # for each channel, in the file's units
+    notes: tuple[str, ...] = ()  # for a job that was skipped or failed, the cause

@@ -1,0 +1,91 @@
+"""Mask files, and the marks that a file carries itself."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastktd.arrays import Array, Bools
+from fastktd.cli.jobs import Mask
+from fastktd.io import formats, limits
+from fastktd.io.content import Content
+from fastktd.io.orientation import as_stored, upright
+from fastktd.marks import aligned_shape
+
+# Gaps narrower than this belong to the scene even where they run out into the collar.
+# Landsat 7's scan-line gaps, the usual case, reach 14 pixels.
+_WIDEST_STRIPE = 17
+
+
+@dataclass(frozen=True)
+class Marks:
+    """A mask as displayed: true where it is nonzero."""
+
+    marked: Bools
+    is_picture: bool
+
+    def fitted(self, name: str, content: Content, column_major: bool) -> Bools:
+        """The marks with as many axes as the data, turned as the data is stored."""
+        data = upright(content.data, content.orientation, content.plane)
+        shape, spare = self.marked.shape, data.ndim - self.marked.ndim
+        channel_axis = content.channel_axis if isinstance(content.channel_axis, int) else None
+        if column_major and shape == data.shape[: len(shape)]:
+            shape += (1,) * spare
+        elif self.is_picture and content.plane:
+            sides = dict(zip(content.plane, shape, strict=True))
+            if shape == tuple(data.shape[axis] for axis in content.plane):
+                shape = tuple(sides.get(axis, 1) for axis in range(data.ndim))
+        shape = aligned_shape(f"the --{name} mask", shape, data.shape, channel_axis)
+        return as_stored(self.marked.reshape(shape), content.orientation, content.plane)
+
+
+def _painted(content: Content, lossy: bool) -> Bools:
+    """Where a mask is not black, or, on a transparent layer, where it has been drawn on."""
+    if content.data.dtype.kind == "f" and np.isnan(content.data).any():
+        raise ValueError("it contains NaN; a mask holds zero and nonzero")
+    content = (
+        replace(content, data=content.data * content.slope + content.intercept)
+        if (content.intercept)
+        else content
+    )
+    marked = content.data > 127 if lossy else content.data != 0
+    if not (content.colours or content.alpha is not None):
+        return marked
+    assert isinstance(content.channel_axis, int)
+    marked = marked.any(content.channel_axis, keepdims=True)
+    if content.alpha is not None and content.alpha.any() and not content.alpha.all():
+        drawn = content.alpha != 0
+        marked = marked & drawn if (marked & drawn).any() else drawn
+    return marked
+
+
+def read_mask(mask: Mask) -> Marks:
+    try:
+        kind = formats.format_of(mask.path)
+        if kind == formats.VIDEO:
+            raise ValueError("a mask for each frame must be a TIFF stack or an array, not a video")
+        content = kind.module().read(mask.path, mask.variable, limits.bytes_needed)
+        marked = upright(
+            _painted(content, kind == formats.JPEG), content.orientation, content.plane
+        )
+    except (ValueError, OSError, SyntaxError, RuntimeError) as error:
+        cause = str(error).replace("--variable", f"{mask.path.name}:NAME")
+        raise ValueError(f"the mask {mask.path}: {cause}") from None
+    if content.colours or content.alpha is not None:
+        marked = marked.squeeze(content.channel_axis)
+    return Marks(marked, marked.ndim == 2)
+
+
+def collar(blank: Bools, plane: tuple[int, int]) -> Bools:
+    """The blank area round a scene: it reaches the border, and is not a hole or a stripe."""
+    from scipy import ndimage
+
+    others = tuple(axis for axis in range(blank.ndim) if axis not in plane)
+    outside = blank.all(others, keepdims=True)
+    padded: Array = np.pad(outside.squeeze(others), _WIDEST_STRIPE, constant_values=True)
+    wide = ndimage.maximum_filter(ndimage.minimum_filter(padded, _WIDEST_STRIPE), _WIDEST_STRIPE)
+    regions = ndimage.label(wide)[0]
+    inner = slice(_WIDEST_STRIPE, -_WIDEST_STRIPE)
+    pieces = ndimage.label((regions == regions[0, 0])[inner, inner])[0]
+    large = np.bincount(pieces.ravel()) >= _WIDEST_STRIPE**2 // 4  # not a lost pixel in a corner
+    large[0] = False
+    return large[pieces].reshape(outside.shape)

@@ -1,0 +1,102 @@
+"""One array of a file through the library, with the marks that the file and the masks give."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import fastktd
+from fastktd.arrays import Array, Bools
+from fastktd.cli.jobs import Options, Outcome
+from fastktd.cli.masks import collar
+from fastktd.io.content import Content
+from fastktd.marks import equals_nodata
+from fastktd.problem import Layout, numeric
+from fastktd.progress import Report
+
+HOW_TO_MARK_GAPS = (
+    "nothing marks its gaps, and whole numbers cannot be NaN: give --missing MASK, "
+    "--observed MASK, --nodata VALUE or --missing alpha"
+)
+
+
+def as_asked(content: Content, options: Options) -> Content:
+    """`content` with the channel axis and the nodata value that the user's options settle."""
+    keywords, data = options.keywords, numeric(content.data)
+    asked = keywords.get("channel_axis", content.channel_axis)
+    channel_axis = Layout.of(data.shape, asked, keywords.get("unordered_axes", ())).channel_axis
+    nodata = keywords.get("nodata", content.nodata)
+    if "nodata" in keywords and (content.slope, content.intercept) != (1, 0):
+        nodata = (nodata - content.intercept) / content.slope
+        nodata = round(nodata) if data.dtype.kind in "iu" else nodata
+    return replace(content, channel_axis=channel_axis, nodata=nodata)
+
+
+def opaque(dtype: np.dtype) -> float:
+    return np.iinfo(dtype).max if dtype.kind in "iu" else 1
+
+
+def _gaps(content: Content, masks: dict[str, Bools]) -> Bools:
+    gaps = ~np.isfinite(content.data)
+    if content.nodata is not None:
+        gaps |= equals_nodata(content.data, content.nodata)
+    if "missing" in masks:
+        gaps |= masks["missing"]
+    if "observed" in masks:
+        gaps |= ~masks["observed"]
+    return gaps
+
+
+def _left_alone(
+    content: Content, masks: dict[str, Bools], options: Options
+) -> tuple[Bools, list[str]]:
+    """What filling must neither use nor fill, and a note if that is not the user's own doing."""
+    ignore, notes = masks.get("ignore", np.False_), []
+    if content.is_map and content.plane and not options.fill_collar:
+        outside = collar(_gaps(content, {}), content.plane)
+        if outside.any():
+            ignore = ignore | outside
+            notes.append(f"left a nodata collar of {outside.mean():.1%} (--fill-collar fills it)")
+    if content.alpha is not None and content.alpha.any() and not content.alpha.all():
+        ignore = ignore | ((content.alpha == 0) & ~_gaps(content, masks))
+    return ignore, notes
+
+
+def _complete(
+    content: Content, masks: dict[str, Bools], options: Options, keywords: dict[str, Any]
+) -> tuple[Array, Outcome]:
+    marked = "missing" in masks or "observed" in masks or content.nodata is not None
+    if not marked and content.data.dtype.kind in "biu":
+        raise ValueError(HOW_TO_MARK_GAPS)
+    ignore, notes = _left_alone(content, masks, options)
+    if ignore.any():
+        keywords["ignore"] = ignore
+    filled = float(np.mean(_gaps(content, masks) & ~ignore))
+    return fastktd.complete(content.data, **keywords), Outcome(filled=filled, notes=tuple(notes))
+
+
+def _denoise(content: Content, keywords: dict[str, Any]) -> tuple[Array, Outcome]:
+    if "sigma" in keywords:
+        sigma = keywords["sigma"]
+    else:
+        marks = ("missing", "observed", "ignore", "nodata", "channel_axis", "unordered_axes")
+        given = {name: keywords[name] for name in (*marks, "threads") if name in keywords}
+        keywords["sigma"] = fastktd.estimate_noise(content.data, **given)
+        sigma = keywords["sigma"].sigma
+    levels = tuple(float(level) * abs(content.slope) for level in np.atleast_1d(sigma))
+    return fastktd.denoise(content.data, **keywords), Outcome(sigma=levels)
+
+
+def restore(
+    content: Content, masks: dict[str, Bools], options: Options, threads: int, report: Report
+) -> tuple[Array, Outcome]:
+    """The restored data. `content` comes from `as_asked`, and each mask has the data's axes."""
+    keywords = options.keywords | masks | {"threads": threads, "progress": report}
+    keywords |= {"channel_axis": content.channel_axis, "nodata": content.nodata}
+    if "sigma" in keywords:
+        keywords["sigma"] = np.divide(keywords["sigma"], abs(content.slope))
+    if options.verb == "complete":
+        return _complete(content, masks, options, keywords)
+    if options.verb == "denoise":
+        return _denoise(content, keywords)
+    return fastktd.enhance(content.data, **keywords), Outcome()

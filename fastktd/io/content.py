@@ -1,0 +1,79 @@
+"""What a reader hands over, and a writer takes back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastktd.arrays import Array, Shape
+from fastktd.problem import ChannelAxis
+
+
+@dataclass(frozen=True)
+class Content:
+    """One array of a file, as stored, and what the file says about it."""
+
+    data: Array
+    channel_axis: ChannelAxis = "auto"
+    plane: tuple[int, int] | None = None  # the axes of rows and columns, where the file names them
+    colours: str | None = None  # "RGB" or "CMYK", where the channels are colours
+    alpha: Array | None = None  # shaped like `data`, with one channel
+    nodata: float | None = None
+    is_map: bool = False  # a scene that may lie in a collar of nodata
+    slope: float = 1.0  # a real value is stored value × slope + intercept
+    intercept: float = 0.0
+    orientation: int = 1  # EXIF's code for how the stored picture is turned for display
+    exif: bytes | None = None
+    icc: bytes | None = None
+    dpi: tuple[float, float] | None = None
+    native: Any = None  # whatever else the same format's writer needs; None in another format
+    notes: tuple[str, ...] = ()
+
+    def with_alpha(self) -> Array:
+        """The data with alpha as its last channel."""
+        if self.alpha is None:
+            return self.data
+        assert isinstance(self.channel_axis, int)
+        return np.concatenate([self.data, self.alpha], self.channel_axis)
+
+
+def split_alpha(samples: Array, channel_axis: int) -> tuple[Array, Array]:
+    colour, alpha = np.split(samples, [-1], channel_axis)
+    return colour, alpha
+
+
+def describe(shape: Shape, kind: object) -> str:
+    return f"{'x'.join(map(str, shape)) or 'scalar'} {kind}"
+
+
+def choose(arrays: Mapping[str, str], others: Mapping[str, str], variable: str | None) -> str:
+    """The name of the array to restore. Both mappings go from a name to its description."""
+    if variable in arrays or (variable is None and len(arrays) == 1):
+        return variable or next(iter(arrays))
+    listed = ", ".join(f"{name} ({kind})" for name, kind in (arrays or others).items())
+    if not arrays:
+        raise ValueError(f"no variable is a numeric array; it holds {listed or 'nothing'}")
+    if variable is None:
+        raise ValueError(f"it holds several arrays; choose one with --variable: {listed}")
+    raise ValueError(f"it holds no numeric array named {variable!r}; choose from {listed}")
+
+
+def as_picture(content: Content, name: str, dtypes: tuple[str, ...]) -> Array:
+    """The samples as rows × columns × channels, for the format `name`, which holds `dtypes`."""
+    samples = content.with_alpha()
+    if samples.dtype.name not in dtypes:
+        raise ValueError(
+            f"{name} cannot hold {samples.dtype.name} values, only {' or '.join(dtypes)}; "
+            "use --format tiff"
+        )
+    if samples.ndim == 2:
+        return samples[..., None]
+    if samples.ndim == 3 and isinstance(content.channel_axis, int):
+        channels = content.data.shape[content.channel_axis]
+        if channels in (1, 3) or content.colours:
+            return np.moveaxis(samples, content.channel_axis, -1)
+    raise ValueError(
+        f"{name} holds one grey or colour picture, not an array of shape {samples.shape}; "
+        "use --format tiff"
+    )

@@ -1,0 +1,74 @@
+"""Which module reads and writes which file. Importing this loads none of them."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+
+@dataclass(frozen=True)
+class Format:
+    """A format's module has `read(path, variable, admit)` and `write(path, content, suffix)`.
+
+    `write` returns notes for the user. A module that takes the content of other formats also has
+    `check(content)`, which raises if the format cannot hold it. Video is streamed instead.
+    """
+
+    name: str
+    module_name: str
+    suffixes: tuple[str, ...]
+    takes_others: bool = False
+    column_major: bool = False  # stacks grow along the last axes, not the first
+
+    def module(self) -> ModuleType:
+        return import_module(f"fastktd.io.{self.module_name}")
+
+
+PNG = Format("PNG", "png", (".png",), takes_others=True)
+JPEG = Format("JPEG", "jpeg", (".jpg", ".jpeg"), takes_others=True)
+TIFF = Format("TIFF", "tiff", (".tif", ".tiff"), takes_others=True)
+NPY = Format("NumPy", "npy", (".npy",), takes_others=True)
+NPZ = Format("NumPy archive", "npz", (".npz",))
+MAT = Format("MATLAB", "mat", (".mat",), column_major=True)
+NIFTI = Format("NIfTI", "nifti", (".nii", ".nii.gz"), column_major=True)
+VIDEO = Format("video", "video", (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm"))
+
+BY_SUFFIX = {s: f for f in (PNG, JPEG, TIFF, NPY, NPZ, MAT, NIFTI, VIDEO) for s in f.suffixes}
+_EXTRA_OF_PACKAGE = {
+    "h5py": "mat",
+    "nibabel": "nifti",
+    "av": "video",
+    "zarr": "dask",
+    "dask": "dask",
+}
+
+
+def suffix_of(path: Path) -> str:
+    """The known suffix that `path` ends in, in lower case, or else ""."""
+    name = path.name.lower()
+    return next((suffix for suffix in BY_SUFFIX if name.endswith(suffix)), "")
+
+
+def without_suffix(path: Path) -> Path:
+    return path.with_name(path.name[: -len(suffix_of(path)) or None] or path.name)
+
+
+def format_of(path: Path) -> Format:
+    if not suffix_of(path):
+        raise ValueError(f"{path.name} ends in none of {' '.join(BY_SUFFIX)}")
+    return BY_SUFFIX[suffix_of(path)]
+
+
+def is_store(path: Path) -> bool:
+    """Whether `path` is the folder of a Zarr array or group."""
+    return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def install_hint(package: str | None) -> str | None:
+    """What to tell a user who lacks the optional reader `package`."""
+    if package not in _EXTRA_OF_PACKAGE:
+        return None
+    return (
+        f"this format needs {package}: run `pip install {package}`, "
+        f'or `pip install ".[{_EXTRA_OF_PACKAGE[package]}]"` in a clone of fastktd'
+    )

@@ -1,0 +1,43 @@
+"""NIfTI-1 and NIfTI-2, through NiBabel. Values stay as stored, under the same scaling."""
+
+import gzip
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+
+from fastktd.io.content import Content
+from fastktd.io.limits import Admit
+
+_COMPONENT_AXIS = 4  # the standard's order is x, y, z, time, components
+
+
+def read(path: Path, variable: str | None, admit: Admit) -> Content:
+    image: Any = nibabel.load(path, mmap=False)
+    if not isinstance(image, nibabel.Nifti1Image):
+        raise ValueError(f"it holds a {type(image).__name__}, not a volume")
+    stored: Any = image.dataobj
+    admit(stored.shape, stored.dtype)
+    data = np.asarray(stored.get_unscaled())
+    return Content(
+        data,
+        channel_axis=_COMPONENT_AXIS if data.ndim > _COMPONENT_AXIS else None,
+        plane=(0, 1) if data.ndim > 1 else None,
+        slope=float(stored.slope),
+        intercept=float(stored.inter),
+        native=image,
+    )
+
+
+def write(path: Path, content: Content, suffix: str) -> list[str]:
+    # With no affine given, the header's own qform and sform stay as they are.
+    image = type(content.native)(content.data, None, content.native.header)
+    image.set_data_dtype(content.data.dtype)
+    image.header.set_slope_inter(content.slope, content.intercept)
+    with path.open("wb") as file:
+        zipped = suffix.endswith(".gz")
+        with gzip.GzipFile("", "wb", 1, file, mtime=0) if zipped else nullcontext(file) as stream:
+            image.to_stream(stream)
+    return []
