@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Any, get_args
 
+from fastktd.kernels.threads import hold_blas
 from fastktd.method import Denoiser, Enhancer, Filler, Quality
 from fastktd.problem import Problem
 
@@ -22,7 +23,9 @@ def _settings(method: Any, auto: str, classes: dict[str, str], able: type, verb:
     if isinstance(method, str):
         name = auto if method == "auto" else method
         if name in classes:
-            return getattr(import_module(f"fastktd.{name}"), classes[name])()
+            package = import_module(f"fastktd.{name}")
+            hold_blas()
+            return getattr(package, classes[name])()
     elif isinstance(method, able) and not isinstance(method, type):
         return method
     raise ValueError(

@@ -5,12 +5,13 @@ unlocked index between signatures. Here each entry is one file, written atomical
 a digest of everything its machine code depends on.
 """
 
-import ast
 import hashlib
+import os
 import pickle
+import re
 import sys
-import uuid
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,71 +19,121 @@ from typing import Any
 
 import llvmlite
 import numba
-import platformdirs
 from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 
 #: Called with a kernel's name just before it is compiled, so that a command can explain the wait.
 on_compile: list[Callable[[str], None]] = []
 
+# Entries for other sources are kept this long, since two installations may share a folder.
+_GRACE_SECONDS = 7 * 24 * 3600
+_IMPORT = re.compile(rb"^[ \t]*(?:from[ \t]+\S+[ \t]+)?import[ \t]+(?:\([^)]*\)|.*)", re.MULTILINE)
+_VERSIONS = sys.version, numba.__version__, llvmlite.__version__
 
-def folders() -> list[Path]:
+
+def folders() -> Iterator[Path]:
     """Where entries are looked for, in order; the first writable one receives new entries."""
     if numba.config.CACHE_DIR:
-        return [Path(numba.config.CACHE_DIR) / "fastktd"]
-    return [Path(__file__).parent / "__pycache__", platformdirs.user_cache_path("fastktd")]
+        yield Path(numba.config.CACHE_DIR) / "fastktd"
+        return
+    yield Path(__file__).parent / "__pycache__"
+    import platformdirs
+
+    with suppress(RuntimeError):  # a user with no home
+        if (home := platformdirs.user_cache_path("fastktd")).is_absolute():
+            yield home
 
 
 def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-@cache
-def source_digest(file: Path) -> str:
-    """A digest of `file` and of every sibling module that it imports, directly or not."""
-    source = file.read_text(encoding="utf-8")
-    names: set[str] = set()
-    for node in ast.parse(source).body:
-        if isinstance(node, ast.ImportFrom):
-            names.add((node.module or "").rpartition(".")[2])
-            names.update(alias.name for alias in node.names)
-    siblings = {file.with_name(f"{name}.py") for name in names if name} - {file}
-    return _digest(source, [source_digest(path) for path in sorted(siblings) if path.is_file()])
+class _Sources:
+    """The modules of one folder, as they were when the first of them was imported."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._texts = {path.stem: path.read_bytes() for path in folder.glob("*.py")}
+
+    @cache  # noqa: B019  (instances live as long as the process)
+    def _needs(self, module: str) -> list[str]:
+        """`module` and every sibling that it imports, directly or not."""
+        found = [module]
+        for name in found:
+            words = re.findall(r"\w+", b" ".join(_IMPORT.findall(self._texts[name])).decode())
+            found += self._texts.keys() & set(words) - set(found)
+        return sorted(found)
+
+    def digest(self, module: str) -> str | None:
+        """None if the source is unknown or has changed: the loaded code could then be either."""
+        with suppress(KeyError, OSError):
+            texts = {name: self._texts[name] for name in self._needs(module)}
+            if all((self._folder / f"{n}.py").read_bytes() == t for n, t in texts.items()):
+                return _digest(_VERSIONS, hashlib.sha256(b"".join(texts.values())).digest())
+        return None
+
+
+_sources = cache(_Sources)
+_sources(Path(__file__).parent)
+
+
+def _spelled(kind: Any) -> Any:
+    """A Numba type in full: its name alone omits the fields of a named tuple."""
+    parts = kind if isinstance(kind, tuple) else getattr(kind, "types", ())
+    return str(kind), getattr(kind, "fields", None), [_spelled(part) for part in parts]
 
 
 class KernelCache(NullCache):
     """The cache of one function, with the interface that Numba's dispatcher expects."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._file = Path(function.__code__.co_filename)
-        self._name = f"{self._file.stem}.{function.__name__}"
+        file = Path(function.__code__.co_filename)
+        self._function, self._module, self._sources = function, file.stem, _sources(file.parent)
+        self._name = f"{file.stem}.{function.__name__}"
 
-    def _entry(self, signature: Any, codegen: Any) -> str:
-        versions = sys.version, numba.__version__, llvmlite.__version__
+    def _entry(self, signature: Any, codegen: Any) -> str | None:
+        source = self._sources.digest(self._module)
+        if source is None or self._function.__closure__:  # its source is not the whole story
+            return None
         flags = numba.config.BOUNDSCHECK, repr(numba.config.OPT)
-        build = _digest(str(signature), codegen.magic_tuple(), versions, flags)
-        return f"{self._name}.{source_digest(self._file)}.{build}.kernel"
+        line = self._function.__code__.co_firstlineno
+        build = _digest(line, _spelled(signature), codegen.magic_tuple(), flags)
+        return f"{self._name}.{source}.{build}.kernel"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
         entry = self._entry(sig, target_context.codegen())
-        for folder in folders():
+        for path in (folder / entry for folder in folders()) if entry else ():
             with suppress(OSError, EOFError, pickle.UnpicklingError):
-                payload = pickle.loads((folder / entry).read_bytes())
-                return CompileResult._rebuild(target_context, *payload)
+                payload = path.read_bytes()
+                # Numba's own cache imports the whole compiler here; loading needs far less.
+                if b"NRT_" in payload:
+                    rtsys.initialize(target_context)
+                return CompileResult._rebuild(target_context, *pickle.loads(payload))
         for listener in on_compile:
             listener(self._name)
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
-        if cres.library.has_dynamic_globals:  # it holds addresses that die with this process
+        entry = self._entry(sig, cres.codegen)
+        if entry is None or cres.library.has_dynamic_globals:  # addresses die with the process
             return
-        entry, payload = self._entry(sig, cres.codegen), serialize.dumps(cres._reduce())
+        payload = serialize.dumps(cres._reduce())
         for folder in folders():
             with suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)
-                draft = folder / f"{uuid.uuid4().hex}.draft"
+                draft = folder / f"{os.urandom(8).hex()}.draft"
                 draft.write_bytes(payload)
                 draft.replace(folder / entry)
+                self._prune(folder)
                 return
+
+    def _prune(self, folder: Path) -> None:
+        """Delete abandoned drafts, and old entries that no present source would produce."""
+        for path in (*folder.glob("*.kernel"), *folder.glob("*.draft")):
+            with suppress(OSError):  # another process was quicker
+                if path.stat().st_mtime < time.time() - _GRACE_SECONDS:
+                    source = self._sources.digest(path.name.partition(".")[0])
+                    if f".{source}." not in path.name:
+                        path.unlink()

@@ -2,7 +2,7 @@
 
 A body does one task. The `parallel=True` driver's workers take tasks from a shared counter, so
 tasks must not depend on each other, and how work is cut into tasks must not depend on the thread
-count. Where the driver is unsafe (a forked child, a second thread) the caller takes every task.
+count. Where the driver is unsafe (a forked child, a second thread) plain threads take the tasks.
 
 The driver reaches a body by address, with its arguments packed in a frame. It is therefore
 compiled once, and LLVM does not optimise each body again inside it.
@@ -12,6 +12,9 @@ import os
 import platform
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -19,6 +22,7 @@ import numpy as np
 from llvmlite import ir
 from numba import prange, types
 from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from fastktd.arrays import Indices
@@ -30,6 +34,7 @@ _ENTRY = ir.FunctionType(_I64, [_I64] * 4)  # (body, task, worker, frame) -> 1 i
 _NEXT_TASK, _FAILED, _HEADER = 0, 1, 8  # a job's words; the packed arguments follow the header
 _JOB_WORDS = 1024
 _FLUSH_DENORMALS = 0x8040  # the FTZ and DAZ bits of x86's MXCSR
+_FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
 
 
 @intrinsic
@@ -120,12 +125,12 @@ def _work(worker: int, entry: int, body: int, tasks: int, job: Indices) -> None:
 
 def _all_work(workers: int, entry: int, body: int, tasks: int, job: Indices) -> None:
     for worker in prange(workers):
-        _work(np.int64(worker), entry, body, tasks, job)
+        _work(np.int64(worker), entry, body, tasks, job)  # type: ignore[arg-type]
 
 
 _drive = compiled(_all_work, parallel=True, _nrt=True)
 
-# One caller at a time: Numba's workqueue layer aborts on two, and more would oversubscribe.
+# One caller at a time: Numba's workqueue layer aborts on two.
 _driver_lock = threading.Lock()
 
 
@@ -136,24 +141,77 @@ def _retire_driver() -> None:
     _driver_lock.acquire()
 
 
+def _forked_with_openmp() -> bool:
+    """Whether this process may have inherited GNU OpenMP in a fork before this import (Linux)."""
+    with suppress(OSError):
+        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
+        return (
+            bool(int(flags) & _FORKED_WITHOUT_EXEC)
+            and b"libgomp" in Path("/proc/self/maps").read_bytes()
+        )
+    return False
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_retire_driver)
+    # A child forked while another thread compiles would wait for that thread for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+    if _forked_with_openmp():
+        _retire_driver()
 
 
-def _run(entry: int, body: int, tasks: int, job: Indices) -> None:
-    workers, lock = min(threads.workers(), tasks - job[_NEXT_TASK]), _driver_lock
-    if workers < 2 or not lock.acquire(blocking=False):
-        _work(0, entry, body, tasks, job)
-        return
+@cache
+def _threading_layer() -> str:
+    """Start Numba's threads. Numba fixes multiprocessing's start method as it does: undo that."""
+    import multiprocessing
+
+    unset = multiprocessing.get_start_method(allow_none=True) is None
+    numba.get_num_threads()
+    if unset:
+        multiprocessing.set_start_method(None, force=True)
+    return numba.threading_layer()
+
+
+def _on_numba_threads(workers: int, *work: Any) -> None:
+    previous = numba.get_num_threads()
     try:
-        previous = numba.get_num_threads()
         numba.set_num_threads(workers)
-        try:
-            _drive(workers, entry, body, tasks, job)
-        finally:
-            numba.set_num_threads(previous)
+        _drive(workers, *work)
     finally:
-        lock.release()
+        numba.set_num_threads(previous)
+
+
+def _on_python_threads(workers: int, arguments: Any, *work: Any) -> None:
+    """Slower to start than the driver, and safe anywhere."""
+
+    def help_out(worker: int, arguments: Any) -> None:
+        """Holds `arguments`, which Ctrl-C could otherwise free while this thread writes to them."""
+        _work(worker, *work)
+
+    helpers = [threading.Thread(target=help_out, args=(w, arguments)) for w in range(1, workers)]
+    for helper in helpers:
+        helper.start()
+    _work(0, *work)
+    for helper in helpers:
+        helper.join()
+
+
+def _run(entry: int, body: int, tasks: int, job: Indices, arguments: Any) -> None:
+    workers, lock = min(threads.fair_share(), tasks - int(job[_NEXT_TASK])), _driver_lock
+    if workers < 2:
+        return _work(0, entry, body, tasks, job)
+    if lock.acquire(blocking=False):
+        try:
+            # Another thread may be using the workqueue for the program's own Numba code.
+            if _threading_layer() != "workqueue" or threading.active_count() == 1:
+                return _on_numba_threads(workers, entry, body, tasks, job)
+        finally:
+            lock.release()
+    return _on_python_threads(workers, arguments, entry, body, tasks, job)
 
 
 class kernel:
@@ -167,21 +225,24 @@ class kernel:
     def __init__(self, body: Callable[..., None]) -> None:
         self.body: Any = compiled(body)
         self.__doc__, self.__name__ = body.__doc__, body.__name__
-        self._addresses: dict[Any, int] = {}
+        # By the address of `_pack`'s entry, which stands for the arguments' types.
+        self._addresses: dict[int, int] = {}
 
     def _address(self, arguments: tuple[Any, ...]) -> int:
         kinds = (types.int64, types.int64, *map(numba.typeof, arguments))
-        if kinds not in self._addresses:
-            self.body.compile(kinds)
-            result = self.body.overloads[kinds]
-            name = result.fndesc.llvm_func_name
-            self._addresses[kinds] = result.library.get_pointer_to_function(name)
-        return self._addresses[kinds]
+        self.body.compile(kinds)
+        result = self.body.overloads[kinds]
+        return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
     def __call__(self, tasks: int | range, *arguments: Any) -> None:
         span = tasks if isinstance(tasks, range) else range(tasks)
+        if span.step != 1:
+            raise ValueError(f"tasks must be consecutive; got {tasks}")
         job = np.empty(_JOB_WORDS, np.int64)
         job[_NEXT_TASK], job[_FAILED] = span.start, 0
-        _run(_pack(job, arguments), self._address(arguments), span.stop, job)
+        entry = _pack(job, arguments)
+        if entry not in self._addresses:
+            self._addresses[entry] = self._address(arguments)
+        _run(entry, self._addresses[entry], span.stop, job, arguments)
         if job[_FAILED]:
             raise RuntimeError(f"the kernel {self.__name__} raised an exception")

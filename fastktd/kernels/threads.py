@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,19 +12,34 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _budget: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
-def cgroup_quota(root: Path = Path("/sys/fs/cgroup")) -> float:
-    """The CPUs that the container's quota pays for; infinite where there is none."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+def _own_quota(group: Path) -> float:
+    for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):  # no such file, or "max"
-            quota, period = map(int, " ".join((root / n).read_text() for n in names).split())
+            quota, period = map(int, " ".join((group / n).read_text() for n in names).split())
             if quota > 0:
                 return quota / period
     return math.inf
+
+
+@cache
+def cgroup_quota(
+    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> float:
+    """The CPUs that the tightest quota over this process pays for; infinite if there is none."""
+    groups = [root, root / "cpu"]
+    with suppress(OSError):
+        for line in membership.read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):  # version 2, or version 1
+                mount, own = root / "cpu" if controllers else root, Path(name.lstrip("/"))
+                groups += [mount / group for group in (own, *own.parents)]
+    return min(map(_own_quota, groups))
 
 
 def usable_cpus() -> int:
@@ -33,39 +49,72 @@ def usable_cpus() -> int:
     return math.ceil(min(limit, affinity, cgroup_quota()))
 
 
+def _by_default() -> int:
+    """One thread in a worker process, whose siblings want the other CPUs.
+
+    A parent that has shared the CPUs out, as joblib does, says so in NUMBA_NUM_THREADS.
+    """
+    multiprocessing = sys.modules.get("multiprocessing")
+    in_worker = multiprocessing is not None and multiprocessing.parent_process() is not None
+    return 1 if in_worker and "NUMBA_NUM_THREADS" not in os.environ else usable_cpus()
+
+
 def workers() -> int:
-    """The threads that kernels use in this context: size per-worker scratch by it."""
-    return _budget.get() or usable_cpus()
+    """The most threads that kernels use in this context: size per-worker scratch by it."""
+    return _budget.get() or _by_default()
+
+
+def fair_share() -> int:
+    """The threads to use now, when calls in other threads may want the CPUs too."""
+    running = _calls.running
+    return workers() if running < 2 else min(workers(), max(usable_cpus() // running, 1))
+
+
+def checked_threads(threads: Any) -> int | None:
+    if threads is not None and (not isinstance(threads, int | np.integer) or threads < 1):
+        raise ValueError(f"threads must be a whole number of 1 or more, or None; got {threads!r}")
+    return threads if threads is None else int(threads)
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (its own copy of OpenBLAS must be loaded to be limited)
-
+def _blas(with_scipy: bool) -> ThreadpoolController:
+    """The loaded BLAS libraries. SciPy brings a second one, so they are sought again then."""
     return ThreadpoolController().select(user_api="blas")
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread while any call is running. The limit is process-wide."""
+class _Calls:
+    """Counts the running calls and holds BLAS to one thread meanwhile, for the whole process."""
 
     def __init__(self) -> None:
-        self.lock, self.calls = threading.Lock(), 0
-        self.limiter: Any = None
+        self.lock, self.running = threading.RLock(), 0
+        self._limiters: dict[bool, Any] = {}
 
-    def __enter__(self) -> None:
+    def hold_blas(self) -> None:
         with self.lock:
-            if not self.calls:
-                self.limiter = _blas().limit(limits=1)
-            self.calls += 1
+            with_scipy = "scipy.linalg._fblas" in sys.modules
+            if self.running and with_scipy not in self._limiters:
+                self._limiters[with_scipy] = _blas(with_scipy).limit(limits=1)
 
-    def __exit__(self, *_: object) -> None:
+    def add(self, count: int) -> None:
         with self.lock:
-            self.calls -= 1
-            if not self.calls:
-                self.limiter.restore_original_limits()
+            self.running += count
+            while self._limiters and not self.running:
+                self._limiters.popitem()[1].restore_original_limits()
+
+    def after_fork(self) -> None:
+        """Only the forking thread lives on in a child, so the calls of the others have ended."""
+        self.lock = threading.RLock()
+        self.add((_budget.get() is not None) - self.running)
 
 
-_serial_blas = _SerialBlas()
+_calls = _Calls()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_calls.after_fork)
+
+
+def hold_blas() -> None:
+    """Extend the running budget to a BLAS that an import has loaded since it began."""
+    _calls.hold_blas()
 
 
 @contextmanager
@@ -73,13 +122,15 @@ def budget(threads: int | None) -> Iterator[None]:
     """Run kernels on at most `threads` threads, and BLAS on one.
 
     Threaded BLAS is slower on products this small, and its sums depend on the thread count.
-    `None` keeps the enclosing budget, or else takes every usable CPU.
+    `None` keeps the enclosing budget, or else takes the default.
     """
-    if threads is not None and (not hasattr(threads, "__index__") or threads < 1):
-        raise ValueError(f"threads must be a whole number of 1 or more, or None; got {threads!r}")
-    token = _budget.set(min(int(threads), usable_cpus()) if threads else workers())
+    threads, outermost = checked_threads(threads), _budget.get() is None
+    token = _budget.set(min(threads, usable_cpus()) if threads else workers())
+    _calls.add(outermost)
     try:
-        with _serial_blas:
+        hold_blas()
+        with np.errstate(under="ignore"):  # harmless here, whatever the caller has asked of NumPy
             yield
     finally:
+        _calls.add(-outermost)
         _budget.reset(token)
