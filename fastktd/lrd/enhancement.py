@@ -1,0 +1,134 @@
+"""Detail enhancement: priors on each filter's output split the data into a base and details."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from fastktd.arrays import Doubles, Floats, Shape
+from fastktd.lrd.filters import detail_bank, nested
+from fastktd.lrd.priors import Priors
+from fastktd.lrd.tiled import LARGEST_WEIGHT, Tiled, first_guess, long_axes
+from fastktd.method import Quality
+from fastktd.problem import Problem
+from fastktd.progress import Report, part
+
+# Tuples are indexed by the number of axes.
+_SIDES = (256, 24, 12, 8, 6)
+_COMPONENTS = (1, 24, 48, 60, 60)
+_SWEEPS = {"fast": 2, "balanced": 3, "best": 5}
+# The base gives up wavelengths under about 2π√γ entries.
+_BASE_GAMMA = 1.0
+# A detail gives up the shortest wavelengths, which hold more noise than signal ...
+_DETAIL_GAMMA = 0.3
+# ... and the long ones, which would make halos.
+_DETAIL_ZETA = 0.3
+# A sum of taps this small is zero.
+_CANCELLED = 1e-6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Enhancement(Tiled):
+    """Settings for `enhance`, which adds gain · Σ_m δ_m U_m to the data S.
+
+    The filters' outputs U_m = D_m ∗ ⟦X_m⁽¹⁾ … X_m⁽ᴺ⁾⟧ minimise
+    ½‖Σ_m U_m − S‖² + Σ_m γ_m/2 ‖U_m‖²_TV + Σ_m ζ_m/2 ‖U_m‖²_TI + α/2 Σ‖X‖².
+    By default a filter whose taps sum to zero carries detail, and any other carries the base.
+
+    Parameters
+    ----------
+    filters : sequence of arrays, optional
+        As for `LRD`. By default a low-pass filter, then a difference along each axis.
+    gamma, zeta : float or sequence, optional
+        γ_m keeps high frequencies out of U_m, and ζ_m low ones. One number, one for each filter,
+        or an array of shape (filters, axes) that weighs each axis's derivative or integral.
+    delta : float or sequence of float, optional
+        δ_m, how much of each U_m is added: by default 1 for details and 0 for the base.
+    rank, alpha, sweeps, tile, tile_overlap
+        As for `LRD`.
+
+    Examples
+    --------
+    Sharpen along the second axis alone:
+
+    >>> import numpy as np, fastktd
+    >>> stripes = np.sin(np.arange(64.0)) * np.ones((48, 1))
+    >>> sharp = fastktd.enhance(stripes, method=fastktd.Enhancement(delta=[0, 0, 1]))
+    >>> bool(sharp.std() > 1.2 * stripes.std())
+    True
+    """
+
+    gamma: Any = None
+    zeta: Any = None
+    delta: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, least, most_axes in (
+            ("gamma", 0, 2),
+            ("zeta", 0, 2),
+            ("delta", -LARGEST_WEIGHT, 1),
+        ):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _checked(name, value, least, most_axes))
+
+    def for_enhancing(self, problem: Problem, quality: Quality) -> Self:
+        """These settings with every open choice made."""
+        shape = problem.values.shape
+        long = long_axes(shape, problem.unordered)
+        chosen = self._with_tiles(_SIDES, long, quality)
+        bank = chosen._bank(shape)
+        # Only along these axes does a filter's output have an integral.
+        cancels = np.array([[_cancels(taps, axis) for axis in range(taps.ndim)] for taps in bank])
+        details = np.array([_cancels(taps, None) for taps in bank])
+        cancels[details & ~cancels.any(axis=1)] = True
+        chosen = chosen._defaulted(
+            rank=chosen._rank_for(_COMPONENTS[max(sum(long), 1) - 1], shape),
+            sweeps=_SWEEPS[quality],
+            gamma=np.where(details, _DETAIL_GAMMA, _BASE_GAMMA),
+            zeta=_DETAIL_ZETA * cancels,
+            delta=details.astype(float),
+        )
+        chosen._weights(shape)  # wrong lengths are an error even at gain 0
+        return chosen
+
+    def detail(self, problem: Problem, report: Report) -> Floats:
+        """Σ_m δ_m U_m."""
+        gamma, zeta, delta = self._weights(problem.values.shape)
+        fit = self._start(problem.values.shape, Priors(self.alpha, own_gamma=gamma, own_zeta=zeta))
+        fit.sweep(fit.tiling.padded(first_guess(problem)), self.sweeps or 1, part(report, 0, 0.9))
+        return fit.blended(delta[:, 0])
+
+    def _built_in(self, tile: Shape) -> list[Doubles]:
+        return detail_bank(tile)
+
+    def _weights(self, shape: Shape) -> list[Doubles]:
+        """γ, ζ and δ, each as (filters, axes)."""
+        full, tables = (len(self._bank(shape)), len(shape) - 1), []
+        for name in ("gamma", "zeta", "delta"):
+            value = np.array(getattr(self, name))
+            if value.shape != full[: value.ndim]:
+                raise ValueError(
+                    f"{name} must have shape {full[: value.ndim]}, for {full[0]} filters"
+                    f" of {full[1]} axes; got {value.shape}"
+                )
+            tables.append(np.broadcast_to(value.T, full[::-1]).T)
+        return tables
+
+
+def _cancels(taps: Doubles, axis: int | None) -> bool:
+    return bool(np.abs(taps.sum(axis)).max() < _CANCELLED)
+
+
+def _checked(name: str, value: Any, least: float, most_axes: int) -> Any:
+    problem = (
+        f"{name} must be a number from {least:g} to {LARGEST_WEIGHT:g},"
+        f" or one for each filter; got {value!r}"
+    )
+    try:
+        array = np.asarray(value).astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError):
+        raise ValueError(problem) from None
+    if array.ndim > most_axes or not ((least <= array) & (array <= LARGEST_WEIGHT)).all():
+        raise ValueError(problem)
+    return nested(array) if array.ndim else float(array)
