@@ -1,6 +1,5 @@
 """Shifted KTD: one decomposition for each shift, each started from those before it."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,7 +15,7 @@ from fastktd.rough import rough_fill
 
 # Nonnegative terms can show only as much contrast as they have brightness, so each group is
 # lifted by this much, in units of the data's spread. More changes nothing.
-_LIFT = 8.0
+_LIFT = 4.0
 # Entries further than this below the median are fitted as if they were not: lifting everything
 # over one wild entry would leave float32 no digits for the rest.
 _DEEPEST = 1e3
@@ -78,7 +77,7 @@ def _first_threshold(problem: Problem, canvas: Canvas, estimate: Floats, size: S
     share = observed_share(problem)
     spacing = share ** (-1 / max(len(spanned_axes(problem)), 1))
     step = typical_step(sample_tiles(canvas, estimate, size), size)
-    return _THRESHOLD * step * spacing * math.sqrt(1 - share)
+    return _THRESHOLD * step * spacing * (1 - share) ** 0.25  # none where nothing is missing
 
 
 def decompositions(problem: Problem, plan: Plan, report: Report) -> Iterator[Decomposition]:
