@@ -1,0 +1,114 @@
+"""Blind estimation: start from white noise, and adopt each richer model only on evidence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fastktd.arrays import Bools, Doubles
+from fastktd.noise import brightness, clipping
+from fastktd.noise.correlation import correlated
+from fastktd.noise.floor import Floor, bands, floor, ratio
+from fastktd.noise.levels import white_variance
+from fastktd.noise.model import STRAIGHT, Curve, Noise, frozen
+from fastktd.noise.tables import table_variance
+from fastktd.noise.tiles import Tiles, sample
+from fastktd.noise.whitening import bend
+from fastktd.problem import Problem
+
+# A table's own variance replaces that between neighbours if it is below this share of it.
+_TABLE_MARGIN = 0.7
+# In a drawing most neighbours are equal, and edges put this many times more energy in the low
+# frequencies than in the high ones. Sparse counts have equal neighbours too, but are white.
+_EDGY = 2.0
+_GLANCED_TILES = 256  # enough to recognise a drawing
+
+
+def _white(variance: Doubles, curves: Sequence[Curve] = ()) -> Noise:
+    return Noise(frozen(np.sqrt(variance)), tuple(curves))
+
+
+def _is_drawing(tiles: Tiles) -> bool:
+    """Whether the data is flat between sharp edges, and so has no noise."""
+    rows = tuple(places[:: 1 + places.size // _GLANCED_TILES] for places in tiles.live.nonzero())
+    entries, energy = tiles.entries[rows], tiles.energy[rows]
+    if np.median((entries[:, 1:] == entries[:, :-1]).mean(1)) < 0.5:
+        return False
+    spectrum = ratio(energy, energy.sum(1, keepdims=True)).sum(0)
+    low, _, high = bands(tiles)
+    return bool(spectrum[low].mean() > _EDGY * spectrum[high].mean())
+
+
+def _even(tiles: Tiles) -> tuple[Noise, Floor]:
+    """The noise, supposing that it is the same at any brightness."""
+    found = floor(tiles.energy, tiles)
+    variance = white_variance(tiles, found)
+    return correlated(tiles, found, variance) or _white(variance), found
+
+
+def _stabilised(tiles: Tiles, bins: brightness.Bins) -> Noise | None:
+    """The noise that is left once it is evened out; None if it proves to be texture."""
+    channels, count = tiles.live.shape
+    curves, quieter = zip(*(brightness.stabilising(bins, c) for c in range(channels)), strict=True)
+    # The floor would be that of the tiles which stay quieter, so those are left out.
+    votes = np.bincount(np.concatenate(quieter), minlength=count)
+    kept = votes <= max(np.quantile(votes, 0.25), channels // 4)
+    evened = bend(tiles.entries[:, kept], [curve[:2] for curve in curves])
+    noise, found = _even(replace(tiles, entries=evened))
+    # Texture can follow brightness too, but unlike noise it leaves few tiles at the floor.
+    return replace(noise, curves=curves) if found.is_crowded() else None
+
+
+def _from_live_channels(tiles: Tiles) -> Noise:
+    noise, found = _even(tiles)
+    bins = brightness.measure(tiles, found, white=not noise.spectra)
+    if bins is None:
+        return noise
+    if not (noise.spectra or noise.mixing) and (clipped := clipping.unclipped(bins)):
+        return _white(*clipped)
+    return (_stabilised(tiles, bins) if bins.vary() else None) or noise
+
+
+def _among_silent_channels(noise: Noise, live: Bools) -> Noise:
+    """`noise`, which describes the `live` channels, for all of them."""
+    sigma, mixing, places = np.zeros(live.size), np.eye(live.size), np.maximum(live.cumsum() - 1, 0)
+    sigma[live] = noise.sigma
+    if noise.mixing:
+        mixing[np.ix_(live, live)] = noise.mixing
+    return Noise(
+        frozen(sigma),
+        tuple(
+            noise.curves[p] if live[c] else STRAIGHT for c, p in enumerate(places) if noise.curves
+        ),
+        frozen(mixing) if noise.mixing else (),
+        tuple(noise.spectra[place] for place in places if noise.spectra),
+    )
+
+
+def _from_tiles(tiles: Tiles) -> Noise:
+    live = tiles.live.any(1)  # opaque alpha and dead bands are constant
+    if not live.any() or _is_drawing(tiles):
+        return _white(np.zeros(live.size))
+    if live.all():
+        return _from_live_channels(tiles)
+    noise = _from_live_channels(replace(tiles, entries=tiles.entries[live]))
+    return _among_silent_channels(noise, live)
+
+
+def _in_scaled_units(problem: Problem) -> Noise:
+    tiles = sample(problem)
+    noise = _from_tiles(tiles) if tiles else _white(np.zeros(len(problem.values)))
+    if problem.unordered:
+        table = list(map(table_variance, problem.values, problem.observed))
+        if None not in table:
+            variance = np.array(table)
+            if not tiles or variance.sum() < _TABLE_MARGIN * np.square(noise.sigma).sum():
+                return _white(variance)
+    return noise
+
+
+def estimate(problem: Problem) -> Noise:
+    """The noise in the observed entries of `problem`, from a sample of bounded size."""
+    noise, scale, offsets = _in_scaled_units(problem), problem.scaling.scale, problem.scaling.offset
+    curves = tuple(curve.rescaled(scale, offsets[c]) for c, curve in enumerate(noise.curves))
+    return replace(noise, sigma=frozen(np.multiply(noise.sigma, scale)), curves=curves)

@@ -1,0 +1,109 @@
+"""What is known of the noise, in the user's units and free of any position in the array."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastktd.arrays import Array
+from fastktd.problem import Problem
+
+Numbers = tuple[float, ...]
+
+
+def frozen(array: Array) -> tuple[Any, ...]:
+    """`array` as nested tuples, which compare and hash by value."""
+    return tuple(array.tolist() if array.ndim == 1 else map(frozen, array))
+
+
+class Curve(NamedTuple):
+    """Two increasing broken lines for one channel, continued straight beyond their ends."""
+
+    values: Numbers
+    stabilised: Numbers  # what `values` become, so that the noise is the same at any brightness
+    denoised: Numbers
+    restored: Numbers  # the true value at which the stabilised entries average `denoised`
+
+    def rescaled(self, scale: float, offset: float) -> "Curve":
+        """The same curve for data in the units `scale · x + offset`."""
+        return Curve(*(frozen(np.multiply(line, scale) + offset) for line in self))
+
+
+STRAIGHT = Curve(*[(0.0, 1.0)] * 4)
+
+
+@dataclass(frozen=True, repr=False)
+class Noise:
+    """The noise in an array, as `estimate_noise` finds it and `denoise` takes it.
+
+    Attributes
+    ----------
+    sigma : tuple of float
+        The standard deviation of one entry's noise, for each channel, in the data's units. Where
+        it depends on brightness, this is its root mean square. Complex data lists the real parts
+        of its channels, then the imaginary ones.
+    curves : tuple
+        For each channel, the change of values that evens out the noise, and the way back. Empty
+        unless the noise depends on brightness or is clipped.
+    mixing : tuple
+        The matrix that turns channels, each divided by its `sigma`, into components with
+        independent noise of variance 1. Empty if the channels' noise is independent already.
+    spectra : tuple
+        For each component, the noise's relative variance at the frequencies of a small DCT.
+        Empty unless the noise is correlated between neighbours.
+    """
+
+    sigma: Numbers
+    curves: tuple[Curve, ...] = ()
+    mixing: tuple[Numbers, ...] = ()
+    spectra: tuple[Any, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sigma", _checked_levels(self.sigma))
+
+    def __repr__(self) -> str:
+        levels = [f"{level:.3g}" for level in self.sigma]
+        if len(levels) > 4:
+            levels = [f"{len(levels)} from {min(self.sigma):.3g} to {max(self.sigma):.3g}"]
+        traits = {
+            ", depends on brightness": self.curves,
+            ", correlated between channels": self.mixing,
+            ", correlated between neighbours": self.spectra,
+        }
+        return f"Noise(sigma=({', '.join(levels)}){''.join(t for t in traits if traits[t])})"
+
+
+def _checked_levels(sigma: Any) -> Numbers:
+    try:
+        levels = np.asarray(sigma)
+    except ValueError:
+        levels = np.asarray(None)
+    if levels.dtype.kind not in "iuf":
+        raise TypeError(f"sigma must be a real number, one per channel, or a Noise; got {sigma!r}")
+    if levels.squeeze().ndim > 1:
+        raise ValueError(f"sigma must be one number or one per channel; got shape {levels.shape}")
+    listed = tuple(map(float, levels.flat))
+    if not listed or not all(0 <= level < np.inf for level in listed):
+        raise ValueError(f"sigma must be finite and not negative; got {sigma!r}")
+    return listed
+
+
+def given(sigma: ArrayLike | Noise, problem: Problem) -> Noise:
+    """The user's `sigma=`, checked against `problem`. Plain numbers mean white noise."""
+    noise = sigma if isinstance(sigma, Noise) else Noise(_checked_levels(sigma))
+    count, planes = len(noise.sigma), len(problem.values)
+    channels = planes // 2 if np.iscomplexobj(problem.data) else planes
+    if count in (1, channels) and not (noise.curves or noise.mixing or noise.spectra):
+        return Noise(noise.sigma * (planes // count))
+    if count != planes:
+        raise ValueError(
+            f"sigma has levels for {count} channel(s), but data of shape {problem.data.shape} has "
+            f"{channels}; channel_axis= says which axis holds them"
+        )
+    if noise.spectra and np.ndim(noise.spectra) != problem.values.ndim:
+        raise ValueError(
+            f"sigma describes noise correlated over {np.ndim(noise.spectra) - 1} axes, but the "
+            f"data has {problem.values.ndim - 1} besides its channels"
+        )
+    return noise
