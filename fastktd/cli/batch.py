@@ -79,7 +79,7 @@ class _Batch:
             raise ValueError(job.fault)
         if job.is_store:
             # restore_store(job: Job, options: Options, report: Report) -> Outcome runs alone, on
-            # the main thread, and raises on failure. Skipping, overwriting and atomicity are its own.
+            # the main thread, and raises on failure. It does its own skipping and overwriting.
             return import_module("fastktd.cli.stores").restore_store(job, self.options, report)
         masks = {n: (self._mask_digest(m.path), m.variable) for n, m in job.masks.items()}
         recipe = text_digest(file_digest(job.source), masks, self.options.recipe())

@@ -46,7 +46,7 @@ def _run(
         given["alpha_is_missing"] = bool(given.pop("missing"))
     masks = {name: given.pop(name) for name in ("missing", "observed", "ignore") if name in given}
     own = {name: given.pop(name) for name in Options.__dataclass_fields__ if name in given}
-    options = Options(verb, given, **own)
+    options = Options(verb, given, lossless_video=file_format in ("lossless", "mkv"), **own)
     jobs, strays = plan(inputs, output, masks, file_format, options.preview, report)
     if options.scheduler and not any(job.is_store for job in jobs):
         raise click.UsageError("--scheduler is for Zarr stores, and no input is one")

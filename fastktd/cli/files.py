@@ -45,7 +45,7 @@ def checked_masks(job: Job) -> tuple[dict[str, Marks], list[str]]:
 
 
 def _alpha_as_gaps(content: Content) -> tuple[Content, Bools]:
-    """`content` made opaque, since a fill would not show otherwise, and where it was transparent."""
+    """`content` made opaque, so that the fill shows, and where it was transparent."""
     if content.alpha is None:
         raise ValueError("--missing alpha was given, but it has no alpha channel")
     solid = np.full_like(content.alpha, opaque(content.alpha.dtype))
@@ -88,7 +88,8 @@ def restore_file(job: Job, options: Options, means: Means) -> Outcome:
     marks, notes = checked_masks(job)
     masks = {name: m.fitted(name, content, source.column_major) for name, m in marks.items()}
     if options.alpha_is_missing:
-        stored, masks["missing"] = _alpha_as_gaps(stored)
+        solid, masks["missing"] = _alpha_as_gaps(stored)
+        stored = solid if options.verb == "complete" else stored
         content = replace(content, alpha=None)
     result = _retyped(stored, options.keywords.get("dtype"))
     if source != target or target.takes_others:

@@ -27,6 +27,7 @@ class Options:
     alpha_is_missing: bool = False
     fill_collar: bool = False
     variable: str | None = None
+    lossless_video: bool = False
     threads: int | None = None
     scheduler: str | None = None
     overwrite: bool = False
@@ -35,7 +36,8 @@ class Options:
     def recipe(self) -> str:
         """Every option that bears on a result, as text."""
         keywords = sorted(self.keywords.items())
-        return repr((self.verb, keywords, self.alpha_is_missing, self.fill_collar, self.variable))
+        switches = self.alpha_is_missing, self.fill_collar, self.lossless_video
+        return repr((self.verb, keywords, self.variable, switches))
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Outputs:
     """The files that a batch writes.
 
     Each folder has a ledger, with a line for each output: a digest of its name, its recipe and its
-    bytes. The line is added before the output takes its name, so no kill leaves one unaccounted for.
+    bytes. The line is added before the output takes its name, so a kill cannot come between.
     """
 
     def __init__(self, targets: Iterable[Path], overwrite: bool) -> None:

@@ -94,7 +94,8 @@ def _encoded(samples: Array) -> bytes:
     if samples.dtype == bool:
         Image.fromarray(samples[..., 0]).save(buffer := io.BytesIO(), "PNG")
         return buffer.getvalue()
-    samples = np.ascontiguousarray(samples, samples.dtype.newbyteorder("="))
+    samples = samples[..., 0] if samples.shape[2] == 1 else samples
+    samples = samples.astype(samples.dtype.newbyteorder("="), order="C")
     return bytes(imagecodecs.png_encode(samples, _DEFLATE_LEVEL))
 
 

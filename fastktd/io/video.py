@@ -1,0 +1,132 @@
+"""Reading video through PyAV, a frame at a time, in the planes and depth that it is stored in."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.codec import find_best_pix_fmt_of_list
+from av.stream import Disposition
+
+from fastktd.arrays import Array
+from fastktd.io.formats import suffix_of
+from fastktd.io.limits import Admit
+
+# Named, not probed: a playlist called .mp4 would otherwise send FFmpeg to other files.
+_DEMUXERS = {".mkv": "matroska", ".webm": "matroska", ".avi": "avi"}
+_PLANAR = [
+    f"{kind}{depth}"
+    for kind in ("gray", "yuv420p", "yuv422p", "yuv444p", "gbrp")
+    for depth in ("", "10le", "12le", "16le")
+] + ["yuva420p", "yuva444p", "yuva444p10le", "yuva444p16le", "gbrap", "gbrap16le"]
+_ORIENTATIONS = {90: 8, 180: 3, 270: 6}  # from degrees anticlockwise to EXIF's codes
+_MISSING_SECONDS = 0.5  # a stream may end this much before its container says
+
+
+@dataclass(frozen=True)
+class Frame:
+    planes: list[Array]
+    pts: int | None
+    duration: int
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    """The container and its main picture stream."""
+    demuxer = _DEMUXERS.get(suffix_of(path), "mov")
+    try:
+        with av.open(str(path.absolute()), format=demuxer) as container:
+            covers = Disposition.attached_pic
+            streams = [s for s in container.streams.video if not s.disposition & covers]
+            if not streams or streams[0].codec_context is None:
+                raise ValueError("it holds no video stream that can be decoded")
+            streams[0].codec_context.thread_count = 1
+            yield container, streams[0]
+    except (av.InvalidDataError, av.EOFError) as error:
+        raise ValueError(f"the video is truncated or damaged: {error.strerror}") from None
+
+
+def plane_view(frame: Any, index: int) -> Array:
+    plane = frame.planes[index]
+    dtype = np.dtype("<u2" if frame.format.components[0].bits > 8 else "u1")
+    strides = (plane.line_size, dtype.itemsize)
+    return np.ndarray((plane.height, plane.width), dtype, plane, strides=strides)
+
+
+class Clip:
+    """A video file. Making one reads the file through once, so that damage shows before work."""
+
+    def __init__(self, path: Path, admit: Admit) -> None:
+        self.path = path
+        with _opened(path) as (container, stream):
+            self.height, self.width = stream.codec_context.height, stream.codec_context.width
+            admit((self.height, self.width, 3), np.uint8)
+            self.frame_count, size = self._counted(container, stream)
+        self.bits_per_pixel = 8 * size / (self.frame_count * self.height * self.width)
+        with _opened(path) as (container, stream):
+            self.first = next(container.decode(stream), None)
+        if self.first is None:
+            raise ValueError("it holds no frame that can be decoded")
+        self.orientation = _ORIENTATIONS.get(self.first.rotation % 360, 1)
+        # The "j" formats are the plain ones at full range, which the frames also say.
+        own = self.first.format.name.replace("yuvj", "yuv")
+        has_alpha = any(part.is_alpha for part in self.first.format.components)
+        self.format = find_best_pix_fmt_of_list(_PLANAR, own, has_alpha)[0]
+        self._is_planar = self.format.name == own
+
+    @staticmethod
+    def _counted(container: Any, stream: Any) -> tuple[int, int]:
+        """The frames and the bytes of `stream`."""
+        packets = frames = size = 0
+        end = 0.0
+        for packet in container.demux():
+            if packet.is_corrupt:
+                raise ValueError("the video is truncated or damaged")
+            if (time := packet.dts if packet.pts is None else packet.pts) is not None:
+                end = max(end, float((time + (packet.duration or 0)) * packet.time_base))
+            if packet.size and packet.stream.index == stream.index:
+                packets, size = packets + 1, size + packet.size
+                frames += not packet.is_discard
+        if container.format.name.startswith("mov"):
+            cut = packets < len(stream.index_entries)
+        else:
+            stated = stream.frames * stream.time_base if container.format.name == "avi" else 0
+            cut = end < max((container.duration or 0) / av.time_base, stated) - _MISSING_SECONDS
+        if cut or not frames:
+            raise ValueError(f"the video is truncated: it ends after {frames} frames")
+        return frames, size
+
+    def opened(self) -> Any:
+        return _opened(self.path)
+
+    def frames(self, pass_on: Callable[[Any], None]) -> Iterator[Frame]:
+        """Each frame in turn. The packets of the other streams go to `pass_on` meanwhile."""
+        with _opened(self.path) as (container, stream):
+            for packet in container.demux():
+                if packet.stream.index == stream.index:
+                    yield from map(self._planes, packet.decode())
+                elif packet.size:
+                    pass_on(packet)
+
+    def _planes(self, frame: Any) -> Frame:
+        if (frame.height, frame.width) != (self.first.height, self.first.width):
+            raise ValueError("its frames change size part of the way through")
+        pts, duration = frame.pts, frame.duration
+        if not self._is_planar or frame.format.name != self.first.format.name:
+            frame = frame.reformat(format=self.format.name)
+        planes = [plane_view(frame, index).copy() for index in range(len(frame.planes))]
+        return Frame(planes, pts, duration)
+
+    def finest_quantiser(self) -> int | None:
+        """The lowest mean quantiser of any key frame, where the decoder tells."""
+        means = []
+        with _opened(self.path) as (container, stream):
+            stream.codec_context.options = {"export_side_data": "venc_params"}
+            stream.codec_context.skip_frame = "NONKEY"
+            for frame in container.decode(stream):
+                if (found := frame.side_data.get("VIDEO_ENC_PARAMS")) is not None:
+                    means.append(found.qp_map().mean() if found.nb_blocks else found.qp)
+        return int(min(means)) if means else None

@@ -1,0 +1,148 @@
+"""Writing video through PyAV: new pictures, with the input's timing, tags and other streams."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.codec import find_best_pix_fmt_of_list
+
+from fastktd.io.video import Clip, Frame, plane_view
+
+_MUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
+_LOSSLESS_CODECS = {"rawvideo", "ffv1", "ffvhuff", "huffyuv", "utvideo", "png", "qtrle", "v210"}
+_COLOUR_TAGS = ("color_range", "color_primaries", "color_trc", "colorspace")
+
+# H.264's quantiser step is 2.5 levels at 12, finer than cameras and services use, and 1 level at 4.
+_USUAL_QP, _MASTERING_QP = 12, 4
+_MASTERING_BITS_PER_PIXEL = 0.5  # above this a codec's own step may be finer than the usual one
+_VP9_QUANTISER, _VP9_INDEX_PER_STEP = 4, 4  # of 63; the bitstream counts to 255
+
+
+@dataclass(frozen=True)
+class _Encoding:
+    codec: str
+    options: dict[str, str]
+    description: str
+
+
+def _encoding(clip: Clip, codec: str, suffix: str, lossless: bool) -> _Encoding:
+    """An encoding that quantises no more coarsely than the input's."""
+    lossless = lossless or codec in _LOSSLESS_CODECS
+    if lossless and suffix in (".mkv", ".avi"):
+        return _Encoding("ffv1", {}, "FFV1, without loss")
+    if suffix == ".webm":
+        own = clip.finest_quantiser() if codec == "vp9" else None
+        step = _VP9_QUANTISER if own is None else min(_VP9_QUANTISER, own // _VP9_INDEX_PER_STEP)
+        step = 0 if lossless else step
+        options = {"qmin": str(step), "qmax": str(step), "crf": str(step), "cpu-used": "4"}
+        return _Encoding("libvpx-vp9", options | {"b": "0"}, f"VP9 at quantiser {step}")
+    own = clip.finest_quantiser() if codec == "h264" else None
+    mastered = own is None and clip.bits_per_pixel > _MASTERING_BITS_PER_PIXEL
+    step = (_MASTERING_QP if mastered else _USUAL_QP) + 6 * (clip.format.components[0].bits - 8)
+    step = 0 if lossless else step if own is None else min(step, own)
+    options = {"qp": str(step), "preset": "veryfast", "x264-params": "ipratio=1:pbratio=1"}
+    if suffix == ".avi":  # it has no time stamps by which to reorder frames
+        options["bf"] = "0"
+    name = "libx264rgb" if clip.format.is_rgb else "libx264"
+    return _Encoding(name, options, f"H.264 at QP {step}" if step else "H.264, without loss")
+
+
+def _pixel_format(clip: Clip, encoding: _Encoding) -> Any:
+    parts = clip.format.components
+    offered = av.Codec(encoding.codec, "w").video_formats or []
+    chosen: Any = find_best_pix_fmt_of_list(offered, clip.format, parts[-1].is_alpha)[0]
+    halved = clip.format.chroma_width(2) == 1, clip.format.chroma_height(2) == 1
+    odd = (halved[0] and clip.width % 2) or (halved[1] and clip.height % 2)
+    if (
+        len(chosen.components) < len(parts)
+        or chosen.components[0].bits < parts[0].bits
+        or (odd and encoding.codec == "libx264")
+    ):
+        raise ValueError(
+            f"{encoding.description} cannot hold {clip.width}x{clip.height} {clip.format.name}; "
+            "use --format mkv"
+        )
+    return chosen
+
+
+class Writer:
+    """Takes frames in order, and the packets of the other streams as they come."""
+
+    def __init__(self, output: Any, clip: Clip, suffix: str, lossless: bool) -> None:
+        self._output, self._clip, self._copies = output, clip, dict[int, Any]()
+        self.notes: list[str] = []
+        with clip.opened() as (container, pictures):
+            output.metadata.update(container.metadata)
+            output.set_chapters(container.chapters())
+            for stream in container.streams:
+                if stream.index == pictures.index:
+                    encoding = _encoding(clip, stream.codec_context.name, suffix, lossless)
+                    new = self._stream = self._add_pictures(stream, encoding)
+                    self.notes.insert(0, f"re-encoded as {encoding.description}")
+                elif stream.type in ("data", "unknown"):  # FFmpeg cannot write these back
+                    self.notes.append(f"data stream {stream.index} left out")
+                    continue
+                else:
+                    new = self._copies[stream.index] = output.add_stream_from_template(stream)
+                new.metadata.update({k: v for k, v in stream.metadata.items() if k != "encoder"})
+                new.disposition = stream.disposition
+        self._last_pts: int | None = None
+        self._durations: dict[int, int] = {}
+        output.start_encoding()
+
+    def _add_pictures(self, old: Any, encoding: _Encoding) -> Any:
+        rate = old.guessed_rate or old.average_rate
+        new = self._output.add_stream(encoding.codec, rate, encoding.options)
+        context, first = new.codec_context, self._clip.first
+        context.width, context.height = first.width, first.height
+        context.pix_fmt = _pixel_format(self._clip, encoding).name
+        context.thread_count = 1  # x264's output depends on it
+        self._time_base = context.time_base = new.time_base = old.time_base
+        self._frame_ticks = max(round(1 / float(rate * old.time_base)), 1)
+        if old.sample_aspect_ratio:
+            context.sample_aspect_ratio = old.sample_aspect_ratio
+        for tag in _COLOUR_TAGS:
+            setattr(context, tag, getattr(first, tag))
+        if (matrix := first.side_data.get("DISPLAYMATRIX")) is not None:
+            new.set_display_matrix(np.frombuffer(matrix, np.int32).tolist())
+        return new
+
+    def pass_on(self, packet: Any) -> None:
+        if packet.stream.index in self._copies:
+            packet.stream = self._copies[packet.stream.index]
+            self._output.mux(packet)
+
+    def write(self, frame: Frame) -> None:
+        first = self._clip.first
+        picture = av.VideoFrame(first.width, first.height, self._clip.format.name)
+        highest = 2 ** self._clip.format.components[0].bits - 1
+        for index, plane in enumerate(frame.planes):
+            np.minimum(plane, highest, out=plane_view(picture, index))
+        for tag in _COLOUR_TAGS:
+            setattr(picture, tag, getattr(first, tag))
+        pts = frame.pts
+        if pts is None or (self._last_pts is not None and pts <= self._last_pts):
+            pts = 0 if self._last_pts is None else self._last_pts + self._frame_ticks
+        picture.pts, picture.time_base, self._last_pts = pts, self._time_base, pts
+        self._durations[pts] = frame.duration or self._frame_ticks
+        self.encode(picture)
+
+    def encode(self, picture: Any) -> None:
+        """Encode a picture; None flushes the encoder."""
+        for packet in self._stream.encode(picture):
+            packet.duration = self._durations.pop(packet.pts, self._frame_ticks)
+            self._output.mux(packet)
+
+
+@contextmanager
+def writing(path: Path, clip: Clip, suffix: str, lossless: bool) -> Iterator[Writer]:
+    muxer = _MUXERS.get(suffix, "webm")
+    # Without "bitexact", Matroska files get random identifiers.
+    with av.open(str(path.absolute()), "w", muxer, {"fflags": "+bitexact"}) as output:
+        writer = Writer(output, clip, suffix, lossless)
+        yield writer
+        writer.encode(None)

@@ -1,0 +1,203 @@
+"""TIFF stacks, maps, volumes and files of several arrays, through the command."""
+
+import zipfile
+from pathlib import Path
+
+import h5py
+import nibabel
+import numpy as np
+import pytest
+import scipy.io
+import tifffile
+from PIL import Image
+
+import fastktd
+from tests.cli.making import noisy, rmse, save_png, scattered, smooth
+
+GEO_TAGS = [
+    (33550, "d", 3, (30.0, 30.0, 0.0), True),
+    (33922, "d", 6, (0.0, 0.0, 0.0, 5e5, 4e6, 0.0), True),
+    (34735, "H", 8, (1, 1, 0, 1, 3072, 0, 1, 32618), True),
+    (42113, "s", 0, "-9999", True),
+]
+STACKS = {
+    "plain": ((3, 24, 28), None, {"metadata": {"axes": "ZYX"}, "photometric": "minisblack"}),
+    "ImageJ": (
+        (2, 5, 2, 16, 20),
+        2,
+        {"imagej": True, "metadata": {"axes": "TZCYX", "spacing": 0.5, "unit": "um"}},
+    ),
+    "OME": (
+        (2, 3, 24, 28),
+        0,
+        {
+            "ome": True,
+            "photometric": "minisblack",
+            "compression": "zlib",
+            "metadata": {"axes": "CZYX", "PhysicalSizeX": 0.25},
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+@pytest.mark.parametrize("kind", STACKS)
+def test_a_stack_keeps_its_axes_and_calibration(run, kind, dtype):
+    shape, channel_axis, settings = STACKS[kind]
+    stack = noisy(smooth(*shape), dtype=np.uint16)
+    tifffile.imwrite("in.tif", stack, resolution=(4, 2), **settings)
+    run("denoise in.tif -o out.tif", *(["--dtype", dtype] if dtype != "uint16" else []))
+    expected = fastktd.denoise(stack, channel_axis=channel_axis, dtype=dtype, quality="fast")
+    with tifffile.TiffFile("in.tif") as before, tifffile.TiffFile("out.tif") as after:
+        old, new = before.series[0], after.series[0]
+        np.testing.assert_array_equal(new.asarray(), expected, strict=True)
+        assert (new.axes, new.kind, new.keyframe.resolution) == (old.axes, old.kind, (4, 2))
+        ome_type = "float" if dtype == "float32" else dtype
+        assert new.keyframe.description == old.keyframe.description.replace("uint16", ome_type)
+
+
+def test_one_picture_masks_every_plane_of_a_stack(run):
+    truth, gaps = smooth(2, 3, 24, 28).astype(np.uint16), scattered(24, 28)
+    tifffile.imwrite("in.tif", truth * ~gaps, imagej=True, metadata={"axes": "ZCYX"})
+    Image.fromarray(gaps).save("mask.png")
+    run("complete in.tif --missing mask.png -o out.tif")
+    assert rmse(tifffile.imread("out.tif"), truth) < 4
+
+
+@pytest.fixture
+def scene(run):
+    """A tilted scene in a collar, with a wide hole and stripes that run out into the collar."""
+    y, x = np.indices((128, 128))
+    outside = abs(y - 64) + abs(x - 64) > 70
+    gaps = ~outside & ((y % 32 < 3) | ((abs(y - 80) < 10) & (abs(x - 60) < 10)))
+    truth = smooth(128, 128).astype(np.int16)
+    damaged = np.where(outside | gaps, -9999, truth).astype(np.int16)
+    tifffile.imwrite("in.tif", damaged, extratags=GEO_TAGS, compression="lzw", tile=(32, 32))
+    return truth, gaps & (abs(y - 64) + abs(x - 64) < 66) & (y > 3), outside
+
+
+@pytest.mark.parametrize("more", ["", "--dtype float32"])
+def test_a_map_is_filled_inside_its_collar(run, scene, more):
+    truth, gaps, outside = scene
+    assert "collar" in run(f"complete in.tif -o out.tif {more}")
+    with tifffile.TiffFile("in.tif") as before, tifffile.TiffFile("out.tif") as after:
+        result = after.asarray()
+        assert after.geotiff_metadata == before.geotiff_metadata
+        assert after.pages.first.nodata == -9999
+    assert rmse(result[gaps], truth[gaps]) < 30
+    assert (result[outside] == -9999).all()
+
+
+def test_the_collar_is_filled_on_request(run, scene):
+    run("complete in.tif --fill-collar -o out.tif")
+    assert tifffile.imread("out.tif").min() >= 0
+
+
+def test_a_dtype_that_cannot_hold_nodata_is_refused(run, scene):
+    assert "-9999" in run("complete in.tif --dtype uint8 -o out.tif", status=1)
+
+
+@pytest.mark.parametrize("name", ["in.nii", "in.nii.gz"])
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
+def test_scaled_nifti_keeps_its_voxels_and_header(run, name, kind):
+    truth, gaps = smooth(16, 18, 12, 2).astype(np.int16), scattered(16, 18, 12)
+    affine = np.array([[0, -1.5, 0, 10], [2, 0, 0, -7], [0, 0, 3, 4], [0, 0, 0, 1]])
+    image = kind(truth * ~gaps[..., None], affine)
+    image.header.set_slope_inter(2, -1024)
+    image.header["descrip"] = b"a scan"
+    image.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", b"kept"))
+    image.to_filename(name)
+    kind(gaps.astype(np.uint8), affine).to_filename("mask.nii")
+    run(f"complete {name} --missing mask.nii -o masked")
+    run(f"complete {name} --nodata -1024 -o valued")
+    before = nibabel.load(name)
+    for after in map(nibabel.load, [f"masked/{name}", f"valued/{name}"]):
+        assert after.header.binaryblock == before.header.binaryblock
+        assert after.header.extensions == before.header.extensions
+        np.testing.assert_array_equal(after.get_fdata()[~gaps], before.get_fdata()[~gaps])
+        assert rmse(after.get_fdata(), 2 * truth - 1024) < 8
+
+
+def test_sigma_is_in_the_units_that_nifti_scaling_gives(run):
+    stored = noisy(smooth(16, 18, 12), 10, np.int16)
+    image = nibabel.Nifti1Image(stored, np.eye(4))
+    image.header.set_slope_inter(2, -1024)
+    image.to_filename("in.nii")
+    assert "noise sigma 20" in run("denoise in.nii --sigma 20 -o out.npy")
+    expected = fastktd.denoise(stored, 10, quality="fast")
+    np.testing.assert_array_equal(np.load("out.npy"), 2 * expected - 1024)
+
+
+def save_mat_73(path, variables):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, array in variables.items():
+            file.create_dataset(name, data=array.T, compression="gzip")
+            file[name].attrs["MATLAB_class"] = np.bytes_("double")
+    with Path(path).open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+
+
+def load_mat_73(path):
+    assert Path(path).read_bytes().startswith(b"MATLAB 7.3")
+    with h5py.File(path) as file:
+        return {name: file[name][...].T for name in file}
+
+
+CONTAINERS = {
+    "v5": ("in.mat", scipy.io.savemat, scipy.io.loadmat),
+    "v7": ("in.mat", lambda p, v: scipy.io.savemat(p, v, do_compression=True), scipy.io.loadmat),
+    "v7.3": ("in.mat", save_mat_73, load_mat_73),
+    "npz": ("in.npz", lambda p, v: np.savez_compressed(p, **v), lambda p: dict(np.load(p))),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("kind", CONTAINERS)
+def test_of_several_arrays_one_is_chosen_and_the_rest_copied(run, kind, dtype):
+    name, save, load = CONTAINERS[kind]
+    cube, gaps = smooth(12, 16, 8), scattered(12, 16, 8)
+    variables = {"a": np.eye(3), "cube": np.where(gaps, np.nan, cube), "z": np.ones((2, 5))}
+    save(name, variables)
+    asked = run(f"complete {name} -o out", status=1)
+    assert "--variable: a (3x3" in asked
+    assert "cube (12x16x8" in asked
+    assert "'b'" in run(f"complete {name} --variable b -o out", status=1)
+    run(f"complete {name} --variable cube --dtype {dtype} -o out")
+    result = load(f"out/{name}")
+    np.testing.assert_array_equal(result["cube"][~gaps], cube[~gaps].astype(dtype), strict=True)
+    assert rmse(result["cube"], cube) < 5
+    for other in "az":
+        np.testing.assert_array_equal(result[other], variables[other])
+
+
+def test_a_picture_masks_matlab_video(run):
+    truth, gaps = smooth(20, 24, 3, 6).astype(np.uint8), scattered(20, 24)
+    scipy.io.savemat("in.mat", {"v": truth * ~gaps[..., None, None], "info": {"fps": 25}})
+    save_png("mask.png", gaps.astype(np.uint8))
+    run("complete in.mat --missing mask.png -o out.mat")
+    result = scipy.io.loadmat("out.mat", simplify_cells=True)
+    assert rmse(result["v"], truth) < 5
+    assert result["info"] == {"fps": 25}
+
+
+def test_a_mat_file_with_no_array_names_the_cause(run):
+    scipy.io.savemat("in.mat", {"s": {"name": "text"}})
+    assert "struct" in run("denoise in.mat -o out.mat", status=1)
+
+
+def test_a_pickled_member_of_an_archive_is_copied_unread(run):
+    np.savez("in.npz", data=noisy(smooth(20, 20)), extra=np.array([{}, []], object))
+    run("denoise in.npz -o out.npz")
+    with zipfile.ZipFile("in.npz") as before, zipfile.ZipFile("out.npz") as after:
+        assert after.read("extra.npy") == before.read("extra.npy")
+        assert after.read("data.npy") != before.read("data.npy")
+
+
+def test_the_library_options_reach_the_library(run):
+    table = np.where(scattered(6, 60, 5), -1, smooth(6, 60, 5)).astype(">f4", order="F")
+    np.save("in.npy", table)
+    run("complete in.npy --nodata -1 --unordered-axes 0 --channel-axis 2 --method lowrank -o o.npy")
+    keywords = {"nodata": -1, "unordered_axes": 0, "channel_axis": 2, "method": "lowrank"}
+    result = np.load("o.npy")
+    np.testing.assert_array_equal(result, fastktd.complete(table, quality="fast", **keywords))
+    assert (result.dtype, np.isfortran(result)) == (table.dtype, True)
