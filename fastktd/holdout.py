@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from fastktd.arrays import Bools, Doubles, Floats, Indices, Shape
+from fastktd.arrays import Array, Bools, Doubles, Floats, Indices, Shape
 from fastktd.problem import Problem
 
 # The share of the observed entries that one trial hides: more would make the fill harder than
@@ -134,7 +134,7 @@ def _trials(
 
 
 def _moved(
-    labels: Indices, pieces: int, wanted: float, observed: Bools, random: np.random.Generator
+    labels: Array, pieces: int, wanted: float, observed: Bools, random: np.random.Generator
 ) -> tuple[Bools, int]:
     """Whole solid gaps, moved onto about `wanted` observed entries, and how many gaps they are."""
     moves = random.integers(labels.shape, size=(_PLACES_TRIED, labels.ndim))

@@ -1,24 +1,23 @@
-"""KTD's masked unfoldings and updates. No unfolding is ever materialised.
+"""KTD's products and its start. No unfolding is ever materialised.
 
 Entry (j, k) of an unfolding is `canvas.flat[corners[j] + offsets[k]]`. Intensities (A) have a row
 for each tile and patterns (X) a row for each place in a tile; the rows of both are padded with
-zeros to whole vectors. `scratch` and `places` have a row for each worker.
+zeros to `row_width`. `scratch` has a row for each worker.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastktd.arrays import Bools, Doubles, Floats, Indices
+from fastktd.arrays import Floats, Indices
 from fastktd.kernels.compiling import step
 from fastktd.kernels.parallel import kernel
 from fastktd.kernels.simd import LANES, at, load, maximum, put, splat, store, total
 
-#: The paper's rectifier, as the least share of a value that one update leaves.
-LEAST_RATIO = 1e-3
-#: The most of a tile's brightness that its start may spend on contrast.
-MOST_CONTRAST = 0.9
-_TINY = 1e-20
+# The most of a tile's brightness that its start may spend on contrast, and the least brightness:
+# multiplicative updates cannot leave zero.
+_MOST_CONTRAST, _DIMMEST = 0.9, 1e-3
+TINY = 1e-20
 
 
 class Tiles(NamedTuple):
@@ -34,8 +33,14 @@ def whole_vectors(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
+def row_width(count: int) -> int:
+    """The padded length of a row of A or X: LLVM splits only powers of two into vectors well."""
+    return max(LANES, 1 << (count - 1).bit_length())
+
+
 @step
-def _span(task: int, tiles: Tiles) -> tuple[int, int]:
+def tile_span(task: int, tiles: Tiles) -> tuple[int, int]:
+    """A task's first tile, and one past its last."""
     return task * tiles.per_task, min((task + 1) * tiles.per_task, tiles.corners.size)
 
 
@@ -53,28 +58,6 @@ def _combine(weights: Floats, start: int, matrix: Floats, column: int) -> Any:
     return (first + second) + (third + fourth)
 
 
-@step
-def _entry(intensities: Floats, tile: int, patterns: Floats, place: int) -> np.float32:
-    """(A Xᵀ)[tile, place]."""
-    width = patterns.shape[1]
-    sums = load(intensities, tile * width, LANES) * load(patterns, place * width, LANES)
-    for p in range(LANES, width, LANES):
-        sums += load(intensities, tile * width + p, LANES) * load(
-            patterns, place * width + p, LANES
-        )
-    return total(sums)
-
-
-@step
-def _list_observed(observed: Bools, corner: int, offsets: Indices, places: Indices) -> int:
-    """Write a tile's observed places to `places`, with no branch to mispredict, and count them."""
-    count = 0
-    for k in range(offsets.size):
-        put(places, count, k)
-        count += at(observed, corner + at(offsets, k))
-    return count
-
-
 @kernel
 def add_product(
     task: int,
@@ -88,7 +71,7 @@ def add_product(
 ) -> None:
     """canvas += fold(A · transposed) − lift, where `transposed` is ±Xᵀ, padded along both axes."""
     values, width = scratch[worker], intensities.shape[1]
-    first, last = _span(task, tiles)
+    first, last = tile_span(task, tiles)
     for j in range(first, last):
         for k in range(0, transposed.shape[1], LANES):
             store(values, k, _combine(intensities, j * width, transposed, k) - lift)
@@ -120,144 +103,24 @@ def start_intensities(
     """
     values, width, size = scratch[worker], intensities.shape[1], tiles.offsets.size
     values[size:] = 0
-    squared = threshold * threshold + np.float32(_TINY)
-    first, last = _span(task, tiles)
+    squared = threshold * threshold + np.float32(TINY)
+    first, last = tile_span(task, tiles)
     for j in range(first, last):
         corner, mean = at(tiles.corners, j), np.float32(0)
         for k in range(size):
             value = at(canvas, corner + at(tiles.offsets, k))
             put(values, k, value)
             mean += value
-        brightness = max(mean / np.float32(size) + lift, np.float32(LEAST_RATIO))
+        brightness = max(mean / np.float32(size) + lift, np.float32(_DIMMEST))
         sums = splat(0, LANES)
         for p in range(0, width, LANES):
             along = maximum(_combine(values, 0, directions, p), 0)
             along *= along * along / (along * along + squared) * load(peaks, p, LANES)
             store(intensities, j * width + p, along)
             sums += along
-        wanted = total(sums) + np.float32(_TINY)
-        contrast = min(wanted, np.float32(MOST_CONTRAST) * brightness)
+        wanted = total(sums) + np.float32(TINY)
+        contrast = min(wanted, np.float32(_MOST_CONTRAST) * brightness)
         gain, spare = contrast / wanted, (brightness - contrast) / np.float32(count)
         for p in range(0, width, LANES):
             along = load(intensities, j * width + p, LANES)
             store(intensities, j * width + p, (along * gain + spare) * load(norms, p, LANES))
-
-
-@kernel
-def update_intensities(
-    task: int,
-    worker: int,
-    tiles: Tiles,
-    observed: Bools,
-    residual: Floats,
-    intensities: Floats,
-    patterns: Floats,
-    smoothing: Floats,
-    ridge: np.float32,
-    damping: np.float32,
-    sums: Floats,
-    scratch: Floats,
-    places: Indices,
-) -> None:
-    """Update A in place, and gather what the update of X needs.
-
-    With M = W ∘ A Xᵀ, T = residual + M and D = damping · (row sums of A):
-    A ← A ∘ [T X + smoothing[1] + D]₊ ⊘ (M X + ridge · A + smoothing[0] + D).
-    `smoothing` may be empty. `residual` is left holding T; `sums[task]` is overwritten with
-    (T − M)ᵀ A and Mᵀ A for the new A.
-    """
-    size, width = patterns.shape
-    seen, errors, own, mine = places[worker], scratch[worker], scratch[worker, size:], sums[task]
-    for i in range(mine.size):
-        put(mine, i, 0)
-    first, last = _span(task, tiles)
-    for j in range(first, last):
-        corner, row = at(tiles.corners, j), j * width
-        count = _list_observed(observed, corner, tiles.offsets, seen)
-        for e in range(count):
-            here = corner + at(tiles.offsets, at(seen, e))
-            error, value = at(residual, here), _entry(intensities, j, patterns, at(seen, e))
-            put(errors, e, error)
-            put(own, e, value)
-            put(residual, here, error + value)
-        mass = splat(0, LANES)
-        for p in range(0, width, LANES):
-            mass += load(intensities, row + p, LANES)
-        held = total(mass) * damping + np.float32(_TINY)
-        for p in range(0, width, LANES):
-            old = load(intensities, row + p, LANES)
-            # The ratio is formed as 1 + descent / below, which keeps small residuals' digits.
-            descent, below = old * -ridge, old * ridge + held
-            if smoothing.size:
-                positive = load(smoothing, row + p, LANES)
-                descent += load(smoothing, intensities.size + row + p, LANES) - positive
-                below += positive
-            for e in range(count):
-                pattern = load(patterns, at(seen, e) * width + p, LANES)
-                descent += pattern * at(errors, e)
-                below += pattern * at(own, e)
-            store(intensities, row + p, old * maximum(descent / below + 1, LEAST_RATIO))
-        for e in range(count):
-            k = at(seen, e)
-            value = _entry(intensities, j, patterns, k)
-            error = at(errors, e) + (at(own, e) - value)
-            for p in range(0, width, LANES):
-                new, here = load(intensities, row + p, LANES), k * width + p
-                store(mine, here, load(mine, here, LANES) + new * error)
-                here += size * width
-                store(mine, here, load(mine, here, LANES) + new * value)
-
-
-@kernel
-def subtract_observed(
-    task: int,
-    worker: int,
-    tiles: Tiles,
-    observed: Bools,
-    residual: Floats,
-    intensities: Floats,
-    patterns: Floats,
-    norms: Floats,
-    squares: Doubles,
-    places: Indices,
-) -> None:
-    """Scale A's columns by `norms`; residual −= W ∘ A Xᵀ; squares[task] = ‖W ∘ residual‖²."""
-    seen, width, summed = places[worker], patterns.shape[1], 0.0
-    first, last = _span(task, tiles)
-    for j in range(first, last):
-        for p in range(0, width, LANES):
-            here = j * width + p
-            store(intensities, here, load(intensities, here, LANES) * load(norms, p, LANES))
-        corner = at(tiles.corners, j)
-        for e in range(_list_observed(observed, corner, tiles.offsets, seen)):
-            here = corner + at(tiles.offsets, at(seen, e))
-            error = at(residual, here) - _entry(intensities, j, patterns, at(seen, e))
-            put(residual, here, error)
-            summed += np.float64(error) * error
-    put(squares, task, summed)
-
-
-@kernel
-def add_laplacian_products(
-    task: int,
-    worker: int,
-    tiles: Tiles,
-    intensities: Floats,
-    bands: Floats,
-    stride: int,
-    smoothing: Floats,
-) -> None:
-    """smoothing[0] += Q⁺ A and smoothing[1] += Q⁻ A along the axis whose tiles are `stride` apart.
-
-    Q = Q⁺ − Q⁻ has five bands, with Q[i, i + d] in bands[i, d + 2]. Its odd bands are Q⁻.
-    """
-    length, width = bands.shape[0], intensities.shape[1]
-    first, last = _span(task, tiles)
-    for j in range(first, last):
-        i = j // stride % length
-        for d in range(max(-2, -i), min(3, length - i)):
-            weight, part = abs(at(bands, 5 * i + d + 2)), (d & 1) * intensities.size
-            for p in range(0, width, LANES):
-                neighbour = load(intensities, (j + d * stride) * width + p, LANES)
-                here = part + j * width + p
-                store(smoothing, here, load(smoothing, here, LANES) + neighbour * weight)

@@ -32,8 +32,8 @@ class Canvas:
         return tuple(slice(m, m + n) for n, m in zip(self.shape, self.margins, strict=True))
 
     def pad(self, array: Array) -> Array:
-        """`array` with margins of zero."""
-        return np.pad(array, [(m, m) for m in self.margins])
+        """`array` with margins of zero, in C order."""
+        return np.ascontiguousarray(np.pad(array, [(m, m) for m in self.margins]))
 
     def mirror(self, padded: Array) -> None:
         """Overwrite the margins with a reflection of the inside."""

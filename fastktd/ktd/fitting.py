@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastktd.arrays import Floats, Shape
+from fastktd.arrays import Bools, Floats, Shape
 from fastktd.ktd.canvas import Canvas
-from fastktd.ktd.group import Group, Penalties, sweep
+from fastktd.ktd.group import Group
 from fastktd.ktd.start import Basis, sample_tiles, typical_step
+from fastktd.ktd.updates import Penalties, Updater, sweep
 from fastktd.problem import Problem
 from fastktd.progress import Report
 from fastktd.rough import rough_fill
@@ -16,13 +17,13 @@ from fastktd.rough import rough_fill
 # Nonnegative terms can show only as much contrast as they have brightness, so each group is
 # lifted by this much, in units of the data's spread. More changes nothing.
 _LIFT = 4.0
-# Entries further than this below the median are fitted as if they were not: lifting everything
-# over one wild entry would leave float32 no digits for the rest.
-_DEEPEST = 1e3
+# Entries are wild if they are rare and many times larger than any other, or than a plausible number
+# of spreads. They are clipped, or they would rule the patterns that every tile shares.
+_RARE, _LEAP, _PLAUSIBLE = 1e-3, 100.0, 10.0
 # The start drops coefficients under about this many typical steps between observed entries,
 # which are mostly the rough fill's own errors. The bar falls to a share of that as those fade.
 _THRESHOLD, _LAST_THRESHOLD = 2.0, 0.25
-# The running estimate overshoots each decomposition, which saves about a third of the shifts.
+# The running estimate overshoots each decomposition, which brings it on in fewer shifts.
 _RELAXATION = 1.3
 # The singular vectors change slowly, so this many shifts share them.
 _SHIFTS_PER_BASIS = 8
@@ -56,7 +57,7 @@ def spanned_axes(problem: Problem) -> list[int]:
 
 
 def observed_share(problem: Problem) -> float:
-    seen = max(np.count_nonzero(problem.observed), 1)
+    seen = int(np.count_nonzero(problem.observed)) or 1
     return float(seen / (seen + np.count_nonzero(problem.gaps)))
 
 
@@ -73,6 +74,17 @@ def shift_sequence(periods: Shape, count: int) -> list[Shape]:
     return [tuple(shift.tolist()) for shift in reversed(shifts)]
 
 
+def _tamed(problem: Problem) -> Floats:
+    """The problem's values, with wild entries clipped."""
+    values = problem.values
+    if max(values.max(), -values.min()) <= _LEAP * _PLAUSIBLE:
+        return values
+    ladder = np.sort(np.append(np.abs(values[np.abs(values) > _PLAUSIBLE]), _PLAUSIBLE))
+    ladder = ladder[-2 - int(_RARE * np.count_nonzero(problem.observed)) :]
+    below_leaps = ladder[:-1][ladder[1:] > _LEAP * ladder[:-1]].astype(np.float32)
+    return np.clip(values, -below_leaps[0], below_leaps[0]) if below_leaps.size else values
+
+
 def _first_threshold(problem: Problem, canvas: Canvas, estimate: Floats, size: Shape) -> float:
     share = observed_share(problem)
     spacing = share ** (-1 / max(len(spanned_axes(problem)), 1))
@@ -80,11 +92,18 @@ def _first_threshold(problem: Problem, canvas: Canvas, estimate: Floats, size: S
     return _THRESHOLD * step * spacing * (1 - share) ** 0.25  # none where nothing is missing
 
 
+def _fit(
+    groups: list[Group], residual: Floats, observed: Bools, penalties: Penalties, sweeps: int
+) -> list[float]:
+    updaters = [Updater(group, observed, penalties) for group in groups]
+    return [sweep(updaters, residual) for _ in range(sweeps)]
+
+
 def decompositions(problem: Problem, plan: Plan, report: Report) -> Iterator[Decomposition]:
     """The decomposition at each of the plan's shifts; those of its warm-up are not yielded."""
     canvas = Canvas.around(problem.values.shape, plan.sizes)
-    observed, seen = canvas.pad(problem.observed), int(np.count_nonzero(problem.observed))
-    estimate = np.maximum(problem.values, -_DEEPEST)
+    observed = canvas.pad(problem.observed)
+    estimate = _tamed(problem)
     lifts = [_LIFT - float(estimate.min())] + [_LIFT] * (len(plan.sizes) - 1)
     estimate = canvas.pad(rough_fill(estimate, problem.observed, spanned_axes(problem)))
     pull = canvas.pad(~problem.observed * np.float32(_RELAXATION))
@@ -103,7 +122,7 @@ def decompositions(problem: Problem, plan: Plan, report: Report) -> Iterator[Dec
         groups = [b.start(canvas, work, shift, bar, up) for b, up in zip(bases, lifts, strict=True)]
         kept = index >= plan.warmup
         sweeps = plan.sweeps if kept else min(plan.sweeps, 1)
-        costs = [sweep(groups, work, observed, seen, plan.penalties) for _ in range(sweeps)]
+        costs = _fit(groups, work, observed, plan.penalties, sweeps)
         work.fill(0)
         for group in groups:
             group.add_to(work)

@@ -12,24 +12,26 @@ from numpy.typing import ArrayLike
 from fastktd.arrays import Floats, Shape
 from fastktd.kernels.threads import budget
 from fastktd.ktd.fitting import Plan, decompositions, observed_share, spanned_axes
-from fastktd.ktd.group import Penalties
 from fastktd.ktd.model import KTDModel
+from fastktd.ktd.updates import Penalties
 from fastktd.method import Quality
 from fastktd.problem import Problem, prepare
 from fastktd.progress import Report, reporting
 
 _EFFORT = {
     "fast": {"warmup": 4, "shifts": 4, "sweeps": 1},
-    "balanced": {"warmup": 12, "shifts": 8, "sweeps": 2},
+    "balanced": {"warmup": 16, "shifts": 8, "sweeps": 2},
     "best": {"warmup": 48, "shifts": 16, "sweeps": 4},
 }
 # The large pattern has at least the entries of the paper's 8×8, and grows until a tile holds a
 # few observed ones. Past the cap its patterns are too few to follow it.
-_FEWEST_PLACES, _OBSERVED_PER_TILE, _MOST_PLACES = 64, 6, 1024
+_FEWEST_PLACES, _OBSERVED_PER_TILE, _MOST_PLACES = 64, 10, 1024
 # Patterns in a large and in a small group; both fill whole vectors.
-_MANY_PATTERNS, _FEW_PATTERNS = 48, 16
+_MANY_PATTERNS, _FEW_PATTERNS = 64, 16
 # Heavier weights would overflow float32 sums, and already leave the data no say.
 _HEAVIEST = 1e6
+# A tile's intensities are compiled as one vector, which must stay near the registers' size.
+_MOST_PATTERNS = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +50,7 @@ class KTD:
         A size is cut to the data's. By default two sizes follow from the share missing.
     ranks : int or sequence of int, optional
         The number of patterns in every group, or in each. At most twice a pattern's entries are
-        used. By default, up to 48.
+        used, and 256 allowed. By default, up to 64.
     ridge : float
         λ, the weight of the intensities' squares.
     smoothness : float
@@ -112,6 +114,8 @@ class KTD:
                     f"got {ranks!r}"
                 )
             object.__setattr__(self, "ranks", tuple(map(int, ranks)))
+        if np.max(self.ranks or 1) > _MOST_PATTERNS:
+            raise ValueError(f"ranks must be at most {_MOST_PATTERNS}; got {self.ranks!r}")
 
     def fit(
         self,
@@ -196,8 +200,9 @@ def _default_sizes(problem: Problem) -> list[Shape]:
     places = np.clip(_OBSERVED_PER_TILE / observed_share(problem), _FEWEST_PLACES, _MOST_PLACES)
     large, axes = [1] * len(shape), sorted(spanned_axes(problem), key=lambda axis: shape[axis])
     for done, axis in enumerate(axes):
-        side = (places / math.prod(large)) ** (1 / (len(axes) - done))
+        side = places ** (1 / (len(axes) - done))
         large[axis] = min(2 * max(round(side / 2), 1), shape[axis])
+        places /= min(side, shape[axis])
     size = tuple(large[layout.inner_axis(axis)] for axis in range(len(layout.shape)))
     half = tuple(-(-side // 2) for side in size)
     return [size, half] if math.prod(half) > 1 else [size]

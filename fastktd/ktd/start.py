@@ -7,9 +7,9 @@ import numpy as np
 
 from fastktd.arrays import Floats, Shape
 from fastktd.kernels import kronecker
-from fastktd.kernels.kronecker import whole_vectors
+from fastktd.kernels.kronecker import row_width, whole_vectors
 from fastktd.ktd.canvas import Canvas
-from fastktd.ktd.group import Group
+from fastktd.ktd.group import Group, aligned
 
 # The leading singular vectors settle long before every tile has been seen.
 _SAMPLE_ENTRIES, _FEWEST_TILES, _MOST_TILES = 1 << 18, 256, 4096
@@ -60,7 +60,8 @@ class Basis:
         places = rows.shape[1]
         vectors = _singular_vectors(rows)[:, : count // 2]
         vectors = vectors - vectors.mean(0)
-        directions = np.zeros((whole_vectors(places), whole_vectors(count)), np.float32)
+        directions = aligned((whole_vectors(places), row_width(count)))
+        directions.fill(0)
         paired = 2 * vectors.shape[1]
         directions[:places, 0:paired:2], directions[:places, 1:paired:2] = vectors, -vectors
         # A unit vector's peak is at least this; only what centring has emptied falls short.
@@ -80,7 +81,7 @@ class Basis:
         kronecker.start_intensities(
             group.tasks,
             group.tiles,
-            remainder,
+            remainder.ravel(),
             self.directions,
             self.peaks,
             self.norms,
