@@ -53,8 +53,8 @@ def scratch_for(structure: Structure) -> Scratch:
     terms, row = structure.responses.shape[:2]
     padded, components = -(-terms // _BLOCK) * _BLOCK, len(structure.first_terms) - 1
     modes, fibres = structure.fibres.shape
-    counts = (padded * row, _BLOCK * fibres, padded * row, 2 * terms**2)
-    counts += (2 * (components + 2) * components, modes)  # type: ignore[assignment]
+    system = 2 * (components + 2) * components
+    counts = padded * row, _BLOCK * fibres, padded * row, 2 * terms**2, system, modes
     return Scratch(*(aligned_zeros((threads.workers(), count, LANES)) for count in counts))
 
 

@@ -1,14 +1,16 @@
 """Detail enhancement: priors on each filter's output split the data into a base and details."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from fastktd.arrays import Doubles, Floats, Shape
 from fastktd.lrd.filters import detail_bank, nested
 from fastktd.lrd.priors import Priors
-from fastktd.lrd.tiled import LARGEST_WEIGHT, Tiled, first_guess, long_axes
+from fastktd.lrd.tiled import LARGEST_WEIGHT, Tiled, check_weight, first_guess, long_axes
 from fastktd.method import Quality
 from fastktd.problem import Problem
 from fastktd.progress import Report, part
@@ -18,11 +20,12 @@ _SIDES = (256, 24, 12, 8, 6)
 _COMPONENTS = (1, 24, 48, 60, 60)
 _SWEEPS = {"fast": 2, "balanced": 3, "best": 5}
 # The base gives up wavelengths under about 2π√γ entries.
-_BASE_GAMMA = 1.0
+_BASE_GAMMA = 4.0
 # A detail gives up the shortest wavelengths, which hold more noise than signal ...
-_DETAIL_GAMMA = 0.3
-# ... and the long ones, which would make halos.
-_DETAIL_ZETA = 0.3
+_DETAIL_GAMMA = 0.5
+# ... and the long ones, which would make halos. More than this makes edges ring.
+_DETAIL_ZETA = 0.1
+_WIDEST_TREND = 100
 # A sum of taps this small is zero.
 _CANCELLED = 1e-6
 
@@ -44,6 +47,9 @@ class Enhancement(Tiled):
         or an array of shape (filters, axes) that weighs each axis's derivative or integral.
     delta : float or sequence of float, optional
         δ_m, how much of each U_m is added: by default 1 for details and 0 for the base.
+    trend : float
+        The standard deviation, in entries, of a Gaussian blur of the data that is taken out before
+        the fit. It bounds the scale of the detail. With 0, tiles leave ghosts of strong edges.
     rank, alpha, sweeps, tile, tile_overlap
         As for `LRD`.
 
@@ -61,9 +67,11 @@ class Enhancement(Tiled):
     gamma: Any = None
     zeta: Any = None
     delta: Any = None
+    trend: float = 2.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_weight("trend", self.trend, _WIDEST_TREND)
         for name, least, most_axes in (
             ("gamma", 0, 2),
             ("zeta", 0, 2),
@@ -95,9 +103,19 @@ class Enhancement(Tiled):
     def detail(self, problem: Problem, report: Report) -> Floats:
         """Σ_m δ_m U_m."""
         gamma, zeta, delta = self._weights(problem.values.shape)
-        fit = self._start(problem.values.shape, Priors(self.alpha, own_gamma=gamma, own_zeta=zeta))
-        fit.sweep(fit.tiling.padded(first_guess(problem)), self.sweeps or 1, part(report, 0, 0.9))
+        priors = Priors(self.alpha, own_gamma=gamma, own_zeta=zeta, relative=True)
+        fit = self._start(problem.values.shape, priors)
+        values = first_guess(problem)
+        if self.trend:
+            widths = [0, *(self.trend * (size > 1) for size in fit.tiling.tile)]
+            values = values - gaussian_filter(values, widths, truncate=3)
+        fit.sweep(fit.tiling.padded(values), self.sweeps or 1, part(report, 0, 0.9))
         return fit.blended(delta[:, 0])
+
+    def overlap(self, shape: Shape) -> Shape | None:
+        """The margin that a block needs along each axis of `shape` (channels first)."""
+        margins = super().overlap(shape)
+        return margins and tuple(size and size + math.ceil(self.trend) for size in margins)
 
     def _built_in(self, tile: Shape) -> list[Doubles]:
         return detail_bank(tile)

@@ -11,6 +11,8 @@ from fastktd.arrays import Array, Doubles, Shape
 
 #: The three-point DCT: a mean, a slope and a curvature.
 _DCT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+# For a partial bank: the plain mean blocks one frequency, which no filter would then pass.
+_GENTLE_MEAN = np.array([1, 3, 1]) / np.sqrt(11)
 # A separable part this small beside its filter is rounding error.
 _NEGLIGIBLE = 1e-6
 
@@ -33,7 +35,9 @@ def _bank(tile: Shape, taps: Doubles, most_axes: int) -> list[Doubles]:
 
 def dct_bank(tile: Shape) -> list[Doubles]:
     """All three-point DCT filters for up to two axes; past that, those that vary along one."""
-    return _bank(tile, _DCT, 2 if sum(size > 1 for size in tile) <= 2 else 1)
+    if sum(size > 1 for size in tile) <= 2:
+        return _bank(tile, _DCT, 2)
+    return _bank(tile, np.vstack([_GENTLE_MEAN, _DCT[1:]]), 1)
 
 
 def detail_bank(tile: Shape) -> list[Doubles]:

@@ -47,6 +47,7 @@ class Priors:
     """α on the factors, γ and ζ on the model, and `own_*` (filters, axes) on each filter's part.
 
     With `gamma=None` each tile chooses its own, for white noise of standard deviation 1.
+    With `relative`, α weighs on the factors of each tile at unit RMS, whatever its contrast.
     """
 
     alpha: float
@@ -54,6 +55,12 @@ class Priors:
     zeta: float = 0.0
     own_gamma: Doubles | float = 0.0
     own_zeta: Doubles | float = 0.0
+    relative: bool = False
+
+    def ridges(self, mean_squares: Doubles, modes: int) -> Floats:
+        """α for tiles that had those `mean_squares` before they were brought to unit RMS."""
+        power = 0 if self.relative else 1 / modes - 1
+        return (self.alpha * mean_squares**power).astype(np.float32)
 
     def gammas(self, power: Doubles, tile: Shape) -> Doubles | float:
         """γ for tiles of that `power` (packs, entries, lanes).

@@ -33,16 +33,17 @@ _SWEEPS = {"fast": 2, "balanced": 3, "best": 5}
 # A given γ spreads an entry over about √γ others. Tiles this many times wider hide their wrap.
 _SIDE_PER_REACH = 18
 _WIDEST_SIDES = (4096, 192, 32, 12, 8)
+# The rank and the filters are shared by all tiles, so a sample is enough to choose them.
 _PROBE_TILES, _LEARNING_TILES = 32, 64
 _LEARNING_ENTRIES = 1 << 19
+# In scaled units. A channel with no noise at all would bypass the model that `fit` returns.
+_LEAST_NOISE = 1e-4
 
 # Filling needs tiles that hold enough observed entries to fix their factors.
 _FILL_SIDES = (256, 48, 16, 8, 6)
 _FILL_COMPONENTS = (1, 18, 28, 27, 33)
-_FILL_GAMMA = 0.03
-_FILL_SWEEPS = {"fast": 8, "balanced": 20, "best": 50}
-# Each sweep moves the gaps only a little, so they are pushed on along their last step.
-_MOMENTUM = 0.7
+_FILL_GAMMA = 0.03  # less leaves the gaps to the rank alone, and more blurs what was observed
+_FILL_SWEEPS = {"fast": 6, "balanced": 15, "best": 30}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +64,8 @@ class LRD(Tiled):
     learn : int
         Rounds of learning the filters from the data, starting from `filters`.
     alpha : float
-        α, the ridge on the factors. When denoising, data is in units of its noise.
+        α, the ridge on the factors. Data is in units of its noise or, when filling, of each
+        tile's standard deviation.
     gamma : float, optional
         γ, the weight of the squared derivatives; 0 gives plain LRD. When denoising, by default
         each tile takes the value that suits its signal and the noise level.
@@ -123,7 +125,8 @@ class LRD(Tiled):
                 fit = self.for_filling(problem, quality)._fit_observed(problem, report)
                 return LRDModel(fit, _restorer(problem, lambda values: values))
             found = noise.estimate(problem) if sigma is None else noise.given(sigma, problem)
-            white, colour = noise.whiten(problem, found)
+            levels = np.maximum(found.sigma, _LEAST_NOISE * problem.scaling.scale)
+            white, colour = noise.whiten(problem, replace(found, sigma=tuple(levels.tolist())))
             fit = self.for_denoising(white, quality)._fit_all(white, report)
             return LRDModel(fit, _restorer(problem, colour))
 
@@ -132,7 +135,7 @@ class LRD(Tiled):
         *cheaper, chosen = self._defaulted(sweeps=_SWEEPS[quality])._ladder(values.shape, quality)
         padded = cheaper[0]._tiling(values.shape).padded(values) if cheaper else values
         chosen = next((each for each in cheaper if each._suffices(values.shape, padded)), chosen)
-        return chosen._with_learned_filters(values)
+        return chosen._with_learned_filters(values, self._priors())
 
     def clean(self, values: Floats, report: Report) -> Floats:
         """`values` without their unit white noise."""
@@ -145,15 +148,16 @@ class LRD(Tiled):
         chosen = self._with_tiles(_FILL_SIDES, long, quality)
         rank = chosen._rank_for(_FILL_COMPONENTS[max(sum(long), 1) - 1], shape)
         chosen = chosen._defaulted(rank=rank, gamma=_FILL_GAMMA, sweeps=_FILL_SWEEPS[quality])
-        return chosen._with_learned_filters(first_guess(problem)) if self.learn else chosen
+        if not self.learn:
+            return chosen
+        return chosen._with_learned_filters(first_guess(problem), chosen._priors(filling=True))
 
     def fill(self, problem: Problem, report: Report) -> Floats:
         """The model of the observed entries, everywhere."""
         return self._fit_observed(problem, report).blended()
 
-    @property
-    def _priors(self) -> Priors:
-        return Priors(self.alpha, self.gamma, self.zeta)
+    def _priors(self, filling: bool = False) -> Priors:
+        return Priors(self.alpha, self.gamma, self.zeta, relative=filling)
 
     def _ladder(self, shape: Shape, quality: Quality) -> Iterator[Self]:
         """Settled versions of these settings, from cheap to nearly exact."""
@@ -176,7 +180,7 @@ class LRD(Tiled):
 
     def _suffices(self, shape: Shape, padded: Floats) -> bool:
         """Whether, on a sample of tiles, the rank costs little beside the noise."""
-        fit = self._start(shape, self._priors, _PROBE_TILES)
+        fit = self._start(shape, self._priors(), _PROBE_TILES)
         fit.sweep(padded, self.sweeps or 1)
         tile, spectra = fit.tiling.tile, fit.spectra(padded, slice(None), fit.corners)
         power = np.square(fit.by_tile(spectra * fit.scales[:, None]), dtype=np.float64)
@@ -184,29 +188,29 @@ class LRD(Tiled):
         removed = 1 - 1 / (1 + over_tile(rows, tile))
         return fit.costs[-1] - np.vdot(removed, power) / 2 <= _TOLERANCE * power.size
 
-    def _with_learned_filters(self, values: Floats) -> Self:
+    def _with_learned_filters(self, values: Floats, priors: Priors) -> Self:
         if not self.learn:
             return self
         entries = math.prod(self._tiling(values.shape).tile)
         tiles = max(min(_LEARNING_TILES, _LEARNING_ENTRIES // entries), 1)
-        fit = self._start(values.shape, self._priors, tiles)
+        fit = self._start(values.shape, priors, tiles)
         filters = learning.learn(fit, fit.tiling.padded(values), self.learn)
         return replace(self, filters=filters, learn=0)
 
     def _fit_all(self, values: Floats, report: Report) -> Fit:
-        fit = self._start(values.shape, self._priors)
+        fit = self._start(values.shape, self._priors())
         fit.sweep(fit.tiling.padded(values), self.sweeps or 1, report)
         return fit
 
     def _fit_observed(self, problem: Problem, report: Report) -> Fit:
         """Expectation-maximisation: each sweep sees the last model's values in the gaps."""
-        fit, sweeps = self._start(problem.values.shape, self._priors), self.sweeps or 1
-        filled = previous = first_guess(problem)
+        fit, sweeps = (
+            self._start(problem.values.shape, self._priors(filling=True)),
+            self.sweeps or 1,
+        )
         for sweep in range(sweeps):
-            if sweep:
-                model = fit.blended()
-                filled = model + np.float32(_MOMENTUM * (sweep > 1)) * (model - previous)
-                filled, previous = np.where(problem.observed, problem.values, filled), model
+            guess = fit.blended() if sweep else first_guess(problem)
+            filled = np.where(problem.observed, problem.values, guess)
             stage = part(report, sweep / sweeps, (sweep + 1) / sweeps)
             fit.sweep(fit.tiling.padded(filled), 1, stage)
         return fit

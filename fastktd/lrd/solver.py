@@ -20,7 +20,7 @@ MOST_COMPONENTS, MOST_TERMS, MOST_TILE_ENTRIES = 512, 1024, 1 << 20
 _BATCH_WORK = 1 << 23
 _BATCH_ENTRIES = 1 << 14
 # Tiles are fitted at unit RMS, or else float32 Grams overflow. A flatter one is scaled as this.
-_LEAST_SCALE = 1e-6
+_LEAST_SCALE = 1e-12
 
 
 def structure(filters: Sequence[Doubles], rank: int, tile: Shape, priors: Priors) -> lrd.Structure:
@@ -106,16 +106,15 @@ class Fit:
             yield slice(start, start + size), self.corners[start * LANES : (start + size) * LANES]
 
     def spectra(self, padded: Floats, packs: slice, corners: Indices) -> Floats:
-        """Those tiles' spectra at unit scale, (packs, entries, lanes). Records what is taken out."""
+        """Those tiles' spectra, (packs, entries, lanes), with means and scales set aside."""
         tiles = self.tiling.cut(padded, corners)
         fourier.transform(tiles)
         spectra = tiles.reshape(len(tiles), -1, LANES)
         self.means[packs] = spectra[:, 0] / math.sqrt(spectra.shape[1])
         spectra[:, 0] = 0
-        if not self.costs:  # later sweeps must keep the cost that the first one set
-            power = np.square(spectra, dtype=np.float64)
-            self.scales[packs] = np.maximum(np.sqrt(power.mean(axis=1)), _LEAST_SCALE)
-            self.gammas[packs] = self.priors.gammas(power, self.tiling.tile)
+        power = np.square(spectra, dtype=np.float64)
+        self.scales[packs] = np.maximum(np.sqrt(power.mean(axis=1)), _LEAST_SCALE)
+        self.gammas[packs] = self.priors.gammas(power, self.tiling.tile)
         spectra /= self.scales[packs, None]
         return spectra
 
@@ -126,7 +125,7 @@ class Fit:
             spectra = self.spectra(padded, packs, corners)
             weights = self.priors.weights(self.gammas[packs], tile)
             squares = np.square(self.scales[packs], dtype=np.float64)
-            ridges = (self.priors.alpha * squares ** (1 / len(tile) - 1)).astype(np.float32)
+            ridges = self.priors.ridges(squares, len(tile))
             savings = np.empty((sweeps, *ridges.shape), np.float32)
             for saved in savings:
                 for mode in range(len(tile)):

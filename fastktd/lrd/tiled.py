@@ -26,9 +26,9 @@ def check_count(name: str, value: Any, least: int) -> None:
         raise ValueError(f"{name} must be a whole number of {least} or more; got {value!r}")
 
 
-def check_weight(name: str, value: Any) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) <= LARGEST_WEIGHT:
-        raise ValueError(f"{name} must be a number from 0 to {LARGEST_WEIGHT:g}; got {value!r}")
+def check_weight(name: str, value: Any, most: float = LARGEST_WEIGHT) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) <= most:
+        raise ValueError(f"{name} must be a number from 0 to {most:g}; got {value!r}")
 
 
 def long_axes(shape: Shape, unordered: Sequence[int] = ()) -> list[bool]:
