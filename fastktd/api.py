@@ -12,7 +12,7 @@ from fastktd.containers import Description, is_dask, remasked, unwrap
 from fastktd.kernels.threads import budget
 from fastktd.layout import warn_of_empty_slices
 from fastktd.marks import MASKS
-from fastktd.method import Denoiser, Enhancer, Filler, Quality
+from fastktd.method import DEFAULT_QUALITY, Denoiser, Enhancer, Filler, Quality
 from fastktd.problem import Problem, prepare
 from fastktd.progress import Report, reporting
 
@@ -84,9 +84,9 @@ def _to_measure(arguments: dict[str, Any], with_gaps: bool = False) -> Problem:
     """The problem that the `arguments` describe; of a Dask array, a sample."""
     array, description, _ = unwrap(arguments["data"], _description(arguments))
     if is_dask(array):
-        from fastktd.blocks.source import Source
+        from fastktd.blocks.lazy import DaskSource
 
-        return Source.of(array, description).sample(with_gaps)
+        return DaskSource(array, description).sample(with_gaps)
     return prepare(array, **description)
 
 
@@ -103,7 +103,7 @@ def complete(
     unordered_axes: Axis | Sequence[Axis] = (),
     method: str | Filler = "auto",
     dtype: DTypeLike | None = None,
-    quality: Quality = "balanced",
+    quality: Quality = DEFAULT_QUALITY,
     threads: int | None = None,
     progress: bool | Report = False,
 ) -> Any:
@@ -156,7 +156,7 @@ def denoise(
     unordered_axes: Axis | Sequence[Axis] = (),
     method: str | Denoiser = "auto",
     dtype: DTypeLike | None = None,
-    quality: Quality = "balanced",
+    quality: Quality = DEFAULT_QUALITY,
     threads: int | None = None,
     progress: bool | Report = False,
 ) -> Any:
@@ -196,7 +196,7 @@ def denoise(
 @_documented
 def enhance(
     data: ArrayLike,
-    gain: float = 1.0,
+    gain: float = jobs.DEFAULT_GAIN,
     *,
     missing: ArrayLike | None = None,
     observed: ArrayLike | None = None,
@@ -206,7 +206,7 @@ def enhance(
     unordered_axes: Axis | Sequence[Axis] = (),
     method: str | Enhancer = "lrd",
     dtype: DTypeLike | None = None,
-    quality: Quality = "balanced",
+    quality: Quality = DEFAULT_QUALITY,
     threads: int | None = None,
     progress: bool | Report = False,
 ) -> Any:
@@ -290,7 +290,7 @@ def holdout_error(
     channel_axis: Axis | None = "auto",
     unordered_axes: Axis | Sequence[Axis] = (),
     method: str | Filler = "auto",
-    quality: Quality = "balanced",
+    quality: Quality = DEFAULT_QUALITY,
     threads: int | None = None,
     progress: bool | Report = False,
 ) -> float:

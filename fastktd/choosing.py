@@ -14,7 +14,7 @@ _ENHANCERS = {"lrd": "Enhancement"}
 
 
 def checked_quality(quality: Any) -> Quality:
-    if not isinstance(quality, str) or quality not in get_args(Quality):
+    if quality not in get_args(Quality):
         raise ValueError(f"quality must be one of {get_args(Quality)}; got {quality!r}")
     return quality
 

@@ -23,6 +23,7 @@ from fastktd.progress import Report, part
 if TYPE_CHECKING:
     from fastktd.noise import Noise
 
+DEFAULT_GAIN = 1.0
 # Under noise of fewer integer steps than this, plain rounding would shift a flat region by a
 # quarter of the noise that was removed, or more.
 _COARSE_STEPS = 2.0
@@ -62,11 +63,14 @@ class Filling(Job):
         return self._filler
 
     def settle(self, sample: Problem) -> Shape | None:
+        if not sample.gaps.any():
+            choosing.filler(self.method, sample)  # a wrong method is an error all the same
+            return (0,) * sample.values.ndim
         return self._settled(sample).overlap(sample.values.shape)
 
     def estimate(self, problem: Problem, report: Report) -> Floats:
         if not problem.gaps.any():
-            choosing.filler(self.method, problem)  # a wrong method is an error all the same
+            Filling.settle(self, problem)
             return problem.values
         return self._settled(problem).fill(problem, report)
 
@@ -80,15 +84,17 @@ class Filling(Job):
 @dataclass
 class Denoising(Job):
     sigma: Any = None
-    _noise: "Noise | None" = None
+    found_noise: "Noise | None" = None
     _denoiser: Denoiser | None = None
 
     def noise(self, problem: Problem) -> "Noise":
         from fastktd.noise import estimate, given
 
-        if self._noise is None:
-            self._noise = estimate(problem) if self.sigma is None else given(self.sigma, problem)
-        return self._noise
+        if self.found_noise is None:
+            self.found_noise = (
+                estimate(problem) if self.sigma is None else given(self.sigma, problem)
+            )
+        return self.found_noise
 
     def _whitened(self, problem: Problem) -> tuple[Denoiser, Floats, Callable[[Floats], Floats]]:
         from fastktd.noise import whiten

@@ -60,6 +60,14 @@ class Layout:
             return 0
         return axis + (self.channel_axis is None or axis < self.channel_axis)
 
+    def in_order(self, items: Sequence[Any], for_channels: Any) -> tuple[Any, ...]:
+        """An item for each of the user's axes, in a problem's order.
+
+        `for_channels` stands in where the user has no channel axis.
+        """
+        others = [item for axis, item in enumerate(items) if axis != self.channel_axis]
+        return for_channels if self.channel_axis is None else items[self.channel_axis], *others
+
     def inward(self, array: Array) -> Array:
         """A view of a user-shaped array with the channels first."""
         return (

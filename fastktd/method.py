@@ -7,6 +7,7 @@ from fastktd.problem import Problem
 from fastktd.progress import Report
 
 Quality = Literal["fast", "balanced", "best"]
+DEFAULT_QUALITY: Quality = "balanced"
 
 
 @runtime_checkable

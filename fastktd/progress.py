@@ -18,16 +18,24 @@ def part(report: Report, start: float, stop: float) -> Report:
 
 @contextmanager
 def reporting(progress: bool | Report) -> Iterator[Report]:
-    """The report that the user's `progress=` asks for; it ends at 1 if the work succeeds."""
+    """The report that the user's `progress=` asks for: it never falls, and ends at 1."""
     if progress is True:
         from tqdm import tqdm
 
-        with tqdm(total=1.0, bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar:
-            with reporting(lambda fraction: bar.update(min(fraction, 1) - bar.n)) as report:
-                yield report
+        with (
+            tqdm(total=1.0, bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar,
+            reporting(lambda fraction: bar.update(fraction - bar.n)) as report,
+        ):
+            yield report
         return
     if progress and not callable(progress):
         raise TypeError(f"progress must be True, False or a callable; got {progress!r}")
-    report = progress or silent
-    yield report
-    report(1.0)
+    done = 0.0
+
+    def onward(fraction: float) -> None:
+        nonlocal done
+        done = min(max(float(fraction), done), 1.0)
+        (progress or silent)(done)
+
+    yield onward
+    onward(1.0)

@@ -1,0 +1,1 @@
+"""Overlapping blocks, for Dask arrays and for data larger than memory."""

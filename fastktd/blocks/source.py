@@ -1,0 +1,162 @@
+"""An array that is read a region at a time, with its masks, and a sample of it."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+from itertools import product
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastktd.arrays import Array, Bools, Shape
+from fastktd.blocks.grid import Block, Region, shape_of
+from fastktd.containers import Description
+from fastktd.layout import Layout
+from fastktd.marks import aligned_shape, find_gaps, given_masks
+from fastktd.problem import NOTHING_OBSERVED, Problem, numeric, prepare
+
+# Enough for a steady estimate of the noise, and quick to read.
+_SAMPLE_ENTRIES = 1 << 21
+# Along each axis the sample joins up to this many runs, none so short that the joins matter.
+_MOST_RUNS, _SHORTEST_RUN = 4, 64
+
+#: A region in memory, as the keywords of `prepare`. The masks have the data's shape.
+Piece = dict[str, Any]
+Result = TypeVar("Result")
+
+
+def cut(piece: Piece, region: Region) -> Piece:
+    return piece | {name: piece[name][region] for name in ("data", *given_masks(piece))}
+
+
+class Source(ABC):
+    """`data` and the masks need only `shape`, `dtype` and slicing."""
+
+    def __init__(self, data: Any, description: Description) -> None:
+        numeric(np.empty(0, data.dtype))
+        self.data = data
+        self.layout = Layout.of(
+            data.shape, description["channel_axis"], description["unordered_axes"]
+        )
+        self.masks = {
+            name: mask if hasattr(mask, "shape") else np.asarray(mask)
+            for name, mask in given_masks(description).items()
+        }
+        self.aligned = {
+            name: aligned_shape(name, mask.shape, data.shape, self.layout.channel_axis)
+            for name, mask in self.masks.items()
+        }
+        self.keywords = {
+            "nodata": description["nodata"],
+            "channel_axis": self.layout.channel_axis,
+            "unordered_axes": self.layout.unordered_axes,
+        }
+
+    @property
+    def whole_channels(self) -> Shape:
+        """The margin that keeps channels together, and is otherwise none."""
+        lengths = enumerate(self.layout.shape)
+        return tuple(n if axis == self.layout.channel_axis else 0 for axis, n in lengths)
+
+    @abstractmethod
+    def each(self, function: Callable[[Piece, Block], Result]) -> Iterable[Result]:
+        """`function` of every block of a grid with `whole_channels`, in any order."""
+
+    def _fetched(self, slices: Any) -> Any:
+        """Nested slices of the arrays, in memory."""
+        return slices
+
+    def _mask_slice(self, name: str, region: Region) -> Any:
+        mask = self.masks[name]
+        spans = (span for span, n in zip(region, self.aligned[name], strict=True) if n > 1)
+        part = mask[tuple(next(spans) if n > 1 else slice(None) for n in mask.shape)]
+        return part.reshape(tuple(map(min, self.aligned[name], shape_of(region))))
+
+    def read(self, regions: list[Region]) -> list[Piece]:
+        slices = [
+            {"data": self.data[region]} | {n: self._mask_slice(n, region) for n in self.masks}
+            for region in regions
+        ]
+        return [
+            arrays
+            | {name: np.broadcast_to(arrays[name], arrays["data"].shape) for name in self.masks}
+            | self.keywords
+            for arrays in self._fetched(slices)
+        ]
+
+    def sample(self, with_gaps: bool = False) -> Problem:
+        """A bounded mosaic of regions from all over the array; all of it, if it is small.
+
+        Only if that shows nothing to go by (no data, one value, or no gap when `with_gaps`)
+        is the whole array searched for a region that does.
+        """
+        lengths = _sample_shape(self.layout)
+        whole = list(zip(lengths, self.layout.shape, strict=True))
+        piece = self._mosaic([_spread_runs(*pair) for pair in whole])
+        if lengths != self.layout.shape and not all(_merit(piece, with_gaps)[0][:3]):
+            merit, centre = max(self.each(partial(_best_place, with_gaps=with_gaps)))
+            if not merit[0]:
+                raise ValueError(NOTHING_OBSERVED)
+            starts = np.clip(np.subtract(centre, np.array(lengths) // 2), 0, np.ptp(whole, axis=1))
+            runs = [[slice(s, s + n)] for s, n in zip(starts.tolist(), lengths, strict=True)]
+            piece = self._mosaic(runs)
+        return prepare(**piece)
+
+    def _mosaic(self, runs: list[list[slice]]) -> Piece:
+        pieces = self.read(list(product(*runs)))
+        return self.keywords | {
+            name: _joined([piece[name] for piece in pieces], tuple(map(len, runs)))
+            for name in ("data", *self.masks)
+        }
+
+
+def _sample_shape(layout: Layout) -> Shape:
+    """Every channel, and as nearly a cube as the other axes allow."""
+    lengths = list(layout.shape)
+    axes = sorted(set(range(len(lengths))) - {layout.channel_axis}, key=lengths.__getitem__)
+    for done, axis in enumerate(axes):
+        room = _SAMPLE_ENTRIES * math.prod(lengths[a] for a in axes[done:]) / math.prod(lengths)
+        lengths[axis] = min(lengths[axis], math.ceil(room ** (1 / (len(axes) - done))))
+    return tuple(lengths)
+
+
+def _spread_runs(total: int, length: int) -> list[slice]:
+    count = 1 if total == length else min(max(total // _SHORTEST_RUN, 1), _MOST_RUNS)
+    size = total // count
+    starts = ((length * (2 * i + 1) // count - size) // 2 for i in range(count))
+    return [slice(start, start + size) for start in starts]
+
+
+def _joined(tiles: list[Array], counts: Shape) -> Array:
+    """One array of `tiles`, which are listed in C order."""
+    join: Any = np.ma.concatenate if np.ma.isMaskedArray(tiles[0]) else np.concatenate
+    for axis, count in reversed(list(enumerate(counts))):
+        tiles = [join(tiles[i : i + count], axis) for i in range(0, len(tiles), count)]
+    return tiles[0]
+
+
+def _merit(piece: Piece, with_gaps: bool) -> tuple[tuple[int, ...], Bools]:
+    """How good a sample `piece` would make, and the entries that a sample should lie round."""
+    data = numeric(piece["data"])
+    observed, gaps = np.empty(data.shape, bool), np.empty(data.shape, bool)
+    masks = {name: mask != 0 for name, mask in given_masks(piece).items()}
+    find_gaps(
+        data, masks | {"masked": np.ma.getmaskarray(piece["data"])}, piece["nodata"], observed, gaps
+    )
+    varied = observed & (data != data.flat[observed.argmax()])
+    count, has_gaps = int(np.count_nonzero(varied)), with_gaps and bool(gaps.any())
+    merit = bool(observed.any()), has_gaps or not with_gaps, bool(count), count
+    if has_gaps:  # the rims of gaps, since the middle of a wide one shows no data
+        rims = (np.roll(gaps, shift, axis) for axis in range(gaps.ndim) for shift in (-1, 1))
+        if (rim := observed & reduce(np.logical_or, rims)).any():
+            return merit, rim
+    return merit, varied if count else observed
+
+
+def _best_place(piece: Piece, block: Block, with_gaps: bool) -> tuple[tuple[int, ...], Shape]:
+    """A block's merit, and a place in it to sample round."""
+    merit, marked = _merit(piece, with_gaps)
+    places = np.flatnonzero(marked)
+    place = np.unravel_index(places[places.size // 2] if places.size else 0, marked.shape)
+    return merit, tuple(int(i) + span.start for i, span in zip(place, block.core, strict=True))

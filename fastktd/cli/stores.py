@@ -1,0 +1,120 @@
+"""One Zarr store, restored block by block on this machine or on a cluster."""
+
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fastktd import jobs
+from fastktd.blocks.grid import Grid
+from fastktd.blocks.overview import Overview
+from fastktd.blocks.plan import Plan
+from fastktd.blocks.pyramid import level_grid, reduced
+from fastktd.blocks.stored import StoredSource, Workers, workers
+from fastktd.cli.jobs import Job, Mask, Options, Outcome
+from fastktd.cli.masks import read_mask
+from fastktd.cli.outputs import text_digest
+from fastktd.cli.restoring import HOW_TO_MARK_GAPS, as_asked
+from fastktd.cli.store_outputs import BlockWriter, StoreOutput, fingerprint
+from fastktd.io import formats, limits
+from fastktd.io.content import Content
+from fastktd.io.zarr_store import StoredArray, copy_without_values, find_image
+from fastktd.method import DEFAULT_QUALITY
+from fastktd.progress import Report, silent
+
+
+def _library_job(options: Options, content: Content) -> jobs.Job:
+    keywords = options.keywords
+    method, quality = keywords.get("method", "auto"), keywords.get("quality", DEFAULT_QUALITY)
+    if options.verb == "enhance":
+        return jobs.Enhancing(method, quality, keywords.get("gain", jobs.DEFAULT_GAIN))
+    sigma = np.divide(keywords["sigma"], abs(content.slope)) if "sigma" in keywords else None
+    kind = jobs.completing if options.verb == "complete" else jobs.Denoising
+    return kind(method, quality, sigma)
+
+
+def _mask(name: str, mask: Mask, content: Content) -> Any:
+    if formats.is_store(mask.path):
+        return StoredArray.at(mask.path / find_image(mask.path, mask.variable).levels[0])
+    return read_mask(mask).fitted(name, content, column_major=False)
+
+
+def _description(job: Job, options: Options, content: Content) -> dict[str, Any]:
+    if options.alpha_is_missing:
+        raise ValueError("--missing alpha was given, but it has no alpha channel")
+    marked = job.masks.keys() - {"ignore"} or content.nodata is not None
+    if options.verb == "complete" and not marked and content.data.dtype.kind in "biu":
+        raise ValueError(HOW_TO_MARK_GAPS)
+    return {name: _mask(name, mask, content) for name, mask in job.masks.items()} | {
+        "nodata": content.nodata,
+        "channel_axis": content.channel_axis,
+        "unordered_axes": options.keywords.get("unordered_axes", ()),
+    }
+
+
+def _grid(plan: Plan, source: StoredSource) -> Grid:
+    grid = Grid.growing(plan.layout.shape, source.unit, plan.margin)
+    if not plan.divisible:
+        try:
+            limits.bytes_needed(grid.shape, plan.dtype)
+        except ValueError as error:
+            raise ValueError(f"this method cannot work in blocks, and {error}") from None
+    return grid
+
+
+def _write(writer: BlockWriter, grid: Grid, pool: Workers, report: Report) -> int:
+    """Write the blocks that are still to do, and return how many were not."""
+    pending = [block for block in grid if not writer.is_done(block)]
+    earlier = len(grid) - len(pending)
+    for done, _ in enumerate(pool.map(writer, pending), earlier + 1):
+        report(done / len(grid))
+    return earlier
+
+
+def _write_smaller_levels(
+    output: StoreOutput, levels: list[str], nodata: float | None, pool: Workers
+) -> None:
+    for above, name in pairwise(levels):
+        larger, level = StoredArray.at(output.store / above), StoredArray.at(output.store / name)
+        writer = output.writer(name, partial(reduced, larger, level.shape, nodata))
+        _write(writer, level_grid(larger.shape, level.shape, level.unit), pool, silent)
+
+
+def restore_store(job: Job, options: Options, report: Report) -> Outcome:
+    """Restore one array of a store, into a copy of that store."""
+    image = find_image(job.source, options.variable)
+    content = as_asked(image.content, options)
+    description = _description(job, options, content)
+    masks = {name: (fingerprint(m.path), m.variable) for name, m in job.masks.items()}
+    recipe = text_digest(fingerprint(job.source), masks, options.recipe())
+    output = StoreOutput(job.target, recipe, options.overwrite)
+    if output.is_done():
+        note = f"{job.target} was already made from the same input, mask and options"
+        return Outcome("skipped", notes=(note,))
+    data = StoredArray.at(job.source / image.levels[0])
+    with workers(options.scheduler, options.threads) as pool:
+        source = StoredSource(data, description, data.unit, pool)
+        task = _library_job(options, content)
+        plan = Plan.of(task, source, options.keywords.get("dtype"), options.threads)
+        grid = _grid(plan, source)
+        overview = Overview.of(source.each(plan.tally), plan.layout) if plan.tally else None
+        output.begin(
+            partial(copy_without_values, job.source, levels=image.levels, dtype=plan.dtype)
+        )
+        work = partial(plan.result, overview=overview, threads=pool.threads)
+        writer = output.writer(image.levels[0], partial(source.apply, work))
+        earlier = _write(writer, grid, pool, report)
+        _write_smaller_levels(output, image.levels, content.nodata, pool)
+    output.publish()
+    notes = {
+        f"carried on after {earlier} of {len(grid)} blocks": earlier,
+        "made the smaller levels anew, from local means": len(image.levels) > 1,
+        "a store gets no preview": options.preview,
+    }
+    noise = task.found_noise if isinstance(task, jobs.Denoising) else None
+    return Outcome(
+        filled=overview.gap_share if overview else None,
+        sigma=tuple(s * abs(content.slope) for s in noise.sigma) if noise else None,
+        notes=tuple(note for note, applies in notes.items() if applies),
+    )

@@ -1,0 +1,176 @@
+"""Zarr stores, with or without OME metadata: which array to restore, and a copy to hold it."""
+
+import base64
+import os
+import shutil
+import struct
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from fastktd.arrays import Array, Shape
+from fastktd.casting import cast
+from fastktd.io.content import Content, choose, describe
+
+_METADATA = ("zarr.json", ".zarray", ".zattrs")
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """An array named by its folder, so that a worker that cannot see it fails.
+
+    An open one would read absent chunks as its fill value.
+    """
+
+    folder: Path
+    shape: Shape
+    dtype: np.dtype
+    unit: Shape  # a chunk, or a shard: two writers in one would lose data
+
+    @classmethod
+    def at(cls, folder: Path) -> "StoredArray":
+        array = zarr.open_array(folder, mode="r")
+        return cls(folder.absolute(), array.shape, array.dtype, array.shards or array.chunks)
+
+    def __getitem__(self, region: tuple[slice, ...]) -> Array:
+        return np.asarray(zarr.open_array(self.folder, mode="r")[region])
+
+    def __setitem__(self, region: tuple[slice, ...], values: Array) -> None:
+        """Write whole units, and wait until they are on the disk."""
+        array = zarr.open_array(self.folder, mode="r+")
+        array[region] = values
+        pairs = zip(region, self.unit, strict=True)
+        for index in product(*(range(s.start // u, -(-s.stop // u)) for s, u in pairs)):
+            path = self.folder / array.metadata.encode_chunk_key(index)
+            with suppress(FileNotFoundError), path.open("r+b") as file:  # absent if all fill value
+                os.fsync(file.fileno())
+
+
+@dataclass(frozen=True)
+class Image:
+    """The array to restore in a store."""
+
+    levels: list[str]  # its path in the store, then those of its ever smaller copies
+    content: Content  # what the store says of it; `data` has its shape and dtype, and no values
+
+
+def _nodes(store: Path) -> dict[str, Any]:
+    """Every group and array by its path; the root's is empty."""
+    try:
+        root = zarr.open(store, mode="r")
+        if isinstance(root, zarr.Array):
+            return {"": root}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Object at ")  # other files, such as OME-XML
+            root = zarr.open_group(store, mode="r", use_consolidated=False)
+            return {"": root} | dict(sorted(root.members(max_depth=None)))
+    except (ValueError, TypeError, KeyError) as error:
+        raise ValueError(f"cannot read it as Zarr: {error}") from None
+
+
+def _pyramids(nodes: dict[str, Any]) -> dict[str, tuple[list[str], list[Any]]]:
+    """The levels and axes of each OME image, by the path of its full-size array."""
+    found = {}
+    for path, node in nodes.items():
+        attributes = node.attrs.get("ome", node.attrs)
+        for pyramid in attributes.get("multiscales", ()):
+            levels = [f"{path}/{level['path']}".strip("/") for level in pyramid["datasets"]]
+            if absent := [name for name in levels if not isinstance(nodes.get(name), zarr.Array)]:
+                raise ValueError(
+                    f"its OME metadata lists {absent[0]!r}, which is not an array in it"
+                )
+            found[levels[0]] = levels, pyramid.get("axes", "tczyx")  # the oldest have no list
+    return found
+
+
+def _is_coordinate(path: str, array: Any) -> bool:
+    names = array.attrs.get("_ARRAY_DIMENSIONS") or getattr(array.metadata, "dimension_names", ())
+    return list(names or ()) == [path.rpartition("/")[2]]
+
+
+def _nodata(array: Any) -> Any:
+    """The value that marks gaps, by the CF conventions as xarray stores them."""
+    in_version_2 = array.metadata.fill_value if "_ARRAY_DIMENSIONS" in array.attrs else None
+    value = array.attrs.get("_FillValue", array.attrs.get("missing_value", in_version_2))
+    if isinstance(value, str):
+        (value,) = struct.unpack("<d", base64.b64decode(value))
+    return value if isinstance(value, int | float | np.integer | np.floating) else None
+
+
+def find_image(store: Path, variable: str | None) -> Image:
+    nodes = _nodes(store)
+    pyramids = _pyramids(nodes)
+    smaller = {name for levels, _ in pyramids.values() for name in levels[1:]}
+    arrays = {p: a for p, a in nodes.items() if isinstance(a, zarr.Array) and p not in smaller}
+    described = {path: describe(array.shape, array.dtype) for path, array in arrays.items()}
+    candidates = {
+        path: described[path]
+        for path, array in arrays.items()
+        if array.ndim and array.dtype.kind in "biufc"
+        if path == variable or not ("labels" in path.split("/")[:-1] or _is_coordinate(path, array))
+    }
+    path = choose(candidates, described, variable)
+    array: Any = arrays[path]
+    data = np.broadcast_to(np.zeros((), array.dtype), array.shape)
+    if path not in pyramids:
+        slope, intercept = array.attrs.get("scale_factor", 1), array.attrs.get("add_offset", 0)
+        return Image([path], Content(data, nodata=_nodata(array), slope=slope, intercept=intercept))
+    levels, axes = pyramids[path]
+    kinds = [axis if isinstance(axis, str) else axis.get("type") for axis in axes][-array.ndim :]
+    channels = [axis for axis, kind in enumerate(kinds) if kind in ("c", "channel")]
+    return Image(levels, Content(data, channel_axis=channels[0] if channels else None))
+
+
+def copy_without_values(source: Path, target: Path, levels: list[str], dtype: np.dtype) -> None:
+    """Copy a store file for file, but leave the arrays at `levels` empty and give them `dtype`."""
+    emptied = {source / level for level in levels}
+
+    def chunks(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if name not in _METADATA and Path(folder) in emptied]
+
+    shutil.copytree(source, target, ignore=chunks, copy_function=shutil.copyfile)
+    for folder, _, _ in os.walk(target):  # copytree has copied a read-only input's permissions
+        Path(folder).chmod(Path(folder).stat().st_mode | 0o700)
+    if zarr.open_array(source / levels[0], mode="r").dtype != dtype:
+        for level in levels:
+            _retype(target / level, dtype)
+        root = zarr.open(target, mode="r")
+        if isinstance(root, zarr.Group) and root.metadata.consolidated_metadata:
+            zarr.consolidate_metadata(target)
+
+
+def _retype(folder: Path, dtype: np.dtype) -> None:
+    """The codecs become the default ones: those of the old dtype may not suit the new."""
+    old: Any = zarr.open_array(folder, mode="r")
+    attributes, fill = old.attrs.asdict(), old.metadata.fill_value
+    if "_FillValue" in attributes and (nodata := _nodata(old)) is not None:
+        as_text = base64.b64encode(struct.pack("<d", nodata)).decode()
+        attributes["_FillValue"] = as_text if dtype.kind == "f" else int(nodata)
+    version = old.metadata.zarr_format
+    zarr.create_array(
+        folder,
+        shape=old.shape,
+        dtype=dtype,
+        chunks=old.chunks,
+        shards=old.shards,
+        fill_value=None if fill is None else cast(np.array([fill]), dtype)[0],
+        attributes=attributes,
+        zarr_format=version,
+        dimension_names=getattr(old.metadata, "dimension_names", None),
+        chunk_key_encoding=old.metadata.chunk_key_encoding
+        if version == 3
+        else {"name": "v2", "separator": old.metadata.dimension_separator},
+        overwrite=True,
+    )
+
+
+def remove_partial_writes(store: Path) -> None:
+    """Delete the temporary files that Zarr leaves when it is killed."""
+    for path in store.rglob("*.partial"):
+        path.unlink()
