@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from fastktd.cli.allowance import Allowance
 from fastktd.cli.console import Console, explaining_compilation
 from fastktd.cli.files import Means, restore_file
 from fastktd.cli.jobs import Job, Options, Outcome
+from fastktd.cli.masks import read_mask
 from fastktd.cli.outputs import Outputs, file_digest, text_digest
 from fastktd.io import formats, limits
 from fastktd.kernels.threads import usable_cpus
@@ -60,10 +61,11 @@ class _Batch:
         self.memory = Allowance(limits.memory())
         self._unfinished, self._lock = sum(job.size for job in files), threading.Lock()
         self._mask_digest = cache(file_digest)
+        self._read_mask = lru_cache(maxsize=4)(read_mask)  # one mask for all is decoded once
 
     def run(self, job: Job) -> None:
         started, report = time.perf_counter(), self.console.progress_of(job.size)
-        _warnings.set(raised := [])
+        _warnings.set(raised := list[str]())
         try:
             outcome = self._attempt(job, report)
             outcome = replace(outcome, notes=tuple(dict.fromkeys([*outcome.notes, *raised])))
@@ -103,7 +105,8 @@ class _Batch:
             share = max(job.size / self._unfinished, memory_share)
             return self.threads.borrow(max(round(share * self.threads.total), 1))
 
-        return Means(admit, threads, report, lambda path: self.outputs.draft(path, recipe))
+        draft = partial(self.outputs.draft, recipe=recipe)
+        return Means(admit, self._read_mask, threads, report, draft)
 
 
 def _run_all(batch: _Batch, jobs: list[Job]) -> None:

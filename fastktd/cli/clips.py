@@ -132,8 +132,8 @@ def restore_clip(job: Job, options: Options, means: Means) -> Outcome:
     clip = Clip(job.source, limits.bytes_needed)
     length = int(np.clip(_RUN_PIXELS // (clip.height * clip.width), _SHORTEST_RUN, _LONGEST_RUN))
     means.admit((min(length, clip.frame_count), clip.height, clip.width, 2), np.uint16)
-    marks, notes = checked_masks(job)
-    whole = np.broadcast_to(0, (clip.frame_count, clip.height, clip.width, 1))
+    marks, notes = checked_masks(job, means)
+    whole: Array = np.broadcast_to(0, (clip.frame_count, clip.height, clip.width, 1))
     outline = Content(whole, 3, (1, 2), orientation=clip.orientation)
     masks = {name: mask.fitted(name, outline, False) for name, mask in marks.items()}
     restorer, suffix = _Restorer(clip, masks, options, means), formats.suffix_of(job.target)

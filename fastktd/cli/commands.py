@@ -1,13 +1,13 @@
 """The commands. Each imports its work only when it runs, so that `--help` is quick."""
 
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import click
 
+import fastktd
 from fastktd.cli import arguments
-from fastktd.cli.jobs import ALPHA, Options
+from fastktd.cli.jobs import ALPHA, Mask, Options
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -44,7 +44,7 @@ def _run(
         given["channel_axis"] = None
     if given.get("missing") == ALPHA:
         given["alpha_is_missing"] = bool(given.pop("missing"))
-    masks = {name: given.pop(name) for name in ("missing", "observed", "ignore") if name in given}
+    masks = {name: given.pop(name) for name in list(given) if isinstance(given[name], Mask)}
     own = {name: given.pop(name) for name in Options.__dataclass_fields__ if name in given}
     options = Options(verb, given, lossless_video=file_format in ("lossless", "mkv"), **own)
     jobs, strays = plan(inputs, output, masks, file_format, options.preview, report)
@@ -100,15 +100,18 @@ def denoise(**given: Any) -> None:
 def enhance(**given: Any) -> None:
     """Bring out fine detail.
 
+    The filters are a low-pass one, then a difference along each axis: three for a picture, four
+    for a volume or a video.
+
     \b
     Examples:
       fastktd enhance photo.png --gain 1.5 -o crisp.png
-      fastktd enhance clips/ --gamma 0.1 -o crisp/
+      fastktd enhance clips/ --delta 0,0,1,1 -o crisp/
     """
     weights = {name: given.pop(name) for name in ("gamma", "zeta", "delta")}
     if weights := {name: value for name, value in weights.items() if value is not None}:
         try:
-            given["method"] = import_module("fastktd.lrd").Enhancement(**weights)
+            given["method"] = fastktd.Enhancement(**weights)
         except ValueError as error:
             raise click.UsageError(str(error)) from None
     _run("enhance", **given)
@@ -133,4 +136,6 @@ def demo(output: Path) -> None:
 @main.command()
 def warmup() -> None:
     """Compile every kernel now, so that no later run waits for it."""
-    import_module("fastktd.cli.warmup").warm_up()
+    from fastktd.cli.warmup import warm_up
+
+    warm_up()

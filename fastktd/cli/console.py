@@ -19,6 +19,8 @@ from fastktd.progress import Report
 
 _MOST_SIGMAS_SHOWN = 4
 
+tqdm.set_lock(threading.RLock())  # its own is a system semaphore, which a kill leaves behind
+
 
 def _say(line: str, err: bool = False) -> None:
     """Print one line above the bar. Control characters in a file's name stay text."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from fastktd.arrays import Bools
 from fastktd.cli import preview
-from fastktd.cli.jobs import Job, Options, Outcome
-from fastktd.cli.masks import Marks, read_mask
+from fastktd.cli.jobs import Job, Mask, Options, Outcome
+from fastktd.cli.masks import Marks
 from fastktd.cli.restoring import as_asked, opaque, restore
 from fastktd.io import formats
 from fastktd.io.content import Content
@@ -26,14 +26,15 @@ class Means:
     """What the batch lends to one job."""
 
     admit: Admit
+    read_mask: Callable[[Mask], Marks]
     threads: Callable[[], AbstractContextManager[int]]  # waits for this job's share
     report: Report
     draft: Callable[[Path], AbstractContextManager[Path]]
 
 
-def checked_masks(job: Job) -> tuple[dict[str, Marks], list[str]]:
+def checked_masks(job: Job, means: Means) -> tuple[dict[str, Marks], list[str]]:
     """The job's masks, and a note on any that is empty. One that leaves no data is an error."""
-    masks, notes = {name: read_mask(mask) for name, mask in job.masks.items()}, []
+    masks, notes = {name: means.read_mask(mask) for name, mask in job.masks.items()}, []
     for name, marks in masks.items():
         unused = ~marks.marked if name == "observed" else marks.marked
         state = f"the --{name} mask is {'full' if marks.marked.all() else 'empty'}"
@@ -85,16 +86,15 @@ def restore_file(job: Job, options: Options, means: Means) -> Outcome:
     content = as_asked(stored, options)
     if stored.channel_axis == "auto":
         stored = replace(stored, channel_axis=content.channel_axis)
-    marks, notes = checked_masks(job)
+    marks, notes = checked_masks(job, means)
     masks = {name: m.fitted(name, content, source.column_major) for name, m in marks.items()}
     if options.alpha_is_missing:
         solid, masks["missing"] = _alpha_as_gaps(stored)
         stored = solid if options.verb == "complete" else stored
-        content = replace(content, alpha=None)
     result = _retyped(stored, options.keywords.get("dtype"))
-    if source != target or target.takes_others:
-        refit = converted(result, source, target)
-        target.module().check(refit)
+    refit = converted(result, source, target)
+    if target.takes_others:
+        target.module().check(refit)  # before the work, not after it
     with means.threads() as threads:
         data, outcome = restore(content, masks, options, threads, means.report)
     result = converted(replace(result, data=data), source, target)

@@ -1,6 +1,6 @@
 """Mask files, and the marks that a file carries itself."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -42,12 +42,7 @@ def _painted(content: Content, lossy: bool) -> Bools:
     """Where a mask is not black, or, on a transparent layer, where it has been drawn on."""
     if content.data.dtype.kind == "f" and np.isnan(content.data).any():
         raise ValueError("it contains NaN; a mask holds zero and nonzero")
-    content = (
-        replace(content, data=content.data * content.slope + content.intercept)
-        if (content.intercept)
-        else content
-    )
-    marked = content.data > 127 if lossy else content.data != 0
+    marked = content.data > 127 if lossy else content.data * content.slope != -content.intercept
     if not (content.colours or content.alpha is not None):
         return marked
     assert isinstance(content.channel_axis, int)

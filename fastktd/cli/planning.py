@@ -154,7 +154,7 @@ def plan(
 ) -> tuple[list[Job], list[Path]]:
     """The jobs, and the files in the input folders that are in no known format."""
     one_output = _is_one_output(inputs, output, file_format)
-    excluded = {Path(output), *(mask.path for mask in masks.values()), *filter(None, [report])}
+    excluded = {Path(output), *(mask.path for mask in masks.values())}
     sources, strays = _sources(inputs, {path.resolve() for path in excluded})
     if not sources:
         raise click.UsageError(f"found no file that ends in {' '.join(formats.BY_SUFFIX)}")
@@ -169,4 +169,4 @@ def plan(
         target = Path(output) if one_output else output / _renamed(relative, file_format)
         jobs.append(_job(source, relative, target, pairing))
     _refuse_clashes(jobs, preview, report)
-    return jobs, strays
+    return jobs, [path for path in strays if not (report and path.resolve() == report.resolve())]

@@ -25,7 +25,7 @@ def as_asked(content: Content, options: Options) -> Content:
     keywords, data = options.keywords, numeric(content.data)
     asked = keywords.get("channel_axis", content.channel_axis)
     channel_axis = Layout.of(data.shape, asked, keywords.get("unordered_axes", ())).channel_axis
-    nodata = keywords.get("nodata", content.nodata)
+    nodata: Any = keywords.get("nodata", content.nodata)
     if "nodata" in keywords and (content.slope, content.intercept) != (1, 0):
         nodata = (nodata - content.intercept) / content.slope
         nodata = round(nodata) if data.dtype.kind in "iu" else nodata
@@ -51,7 +51,7 @@ def _left_alone(
     content: Content, masks: dict[str, Bools], options: Options
 ) -> tuple[Bools, list[str]]:
     """What filling must neither use nor fill, and a note if that is not the user's own doing."""
-    ignore, notes = masks.get("ignore", np.False_), []
+    ignore, notes = masks.get("ignore", np.zeros((), bool)), []
     if content.is_map and content.plane and not options.fill_collar:
         outside = collar(_gaps(content, {}), content.plane)
         if outside.any():
@@ -91,7 +91,7 @@ def restore(
     content: Content, masks: dict[str, Bools], options: Options, threads: int, report: Report
 ) -> tuple[Array, Outcome]:
     """The restored data. `content` comes from `as_asked`, and each mask has the data's axes."""
-    keywords = options.keywords | masks | {"threads": threads, "progress": report}
+    keywords: dict[str, Any] = {**options.keywords, **masks, "threads": threads, "progress": report}
     keywords |= {"channel_axis": content.channel_axis, "nodata": content.nodata}
     if "sigma" in keywords:
         keywords["sigma"] = np.divide(keywords["sigma"], abs(content.slope))

@@ -18,6 +18,7 @@ class Content:
     channel_axis: ChannelAxis = "auto"
     plane: tuple[int, int] | None = None  # the axes of rows and columns, where the file names them
     colours: str | None = None  # "RGB" or "CMYK", where the channels are colours
+    white_is_zero: bool = False
     alpha: Array | None = None  # shaped like `data`, with one channel
     nodata: float | None = None
     is_map: bool = False  # a scene that may lie in a collar of nodata

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fastktd.io.content import Content
-from fastktd.io.formats import Format
+from fastktd.io.formats import JPEG, PNG, Format
 from fastktd.io.orientation import upright, without_orientation
 
 
@@ -16,6 +16,8 @@ def converted(content: Content, source: Format, target: Format) -> Content:
     data, alpha = upright(content.data, content.orientation, content.plane), content.alpha
     if (content.slope, content.intercept) != (1, 0):
         data = data * content.slope + content.intercept
+    if content.white_is_zero and target in (PNG, JPEG) and data.dtype.kind in "bu":
+        data = ~data
     return replace(
         content,
         data=data,

@@ -88,12 +88,11 @@ def _variables(stream: IO[bytes]) -> Iterator[_Variable]:
 
 def read(path: Path, variable: str | None, admit: Admit) -> Content:
     with path.open("rb") as stream:
-        version = scipy.io.matlab.matfile_version(stream)[0]
+        version = scipy.io.matlab.matfile_version(str(path))[0]
         if version == 0:
             raise ValueError("not a MAT-file of version 5 or later")
         if version == 2:
             return import_module("fastktd.io.mat_hdf5").read(path, variable, admit)
-        stream.seek(0)
         found = {each.name: each for each in _variables(stream)}
         chosen = found[pick({n: (v.shape, v.matlab_class) for n, v in found.items()}, variable)]
         dtype = np.dtype(DTYPE_OF_CLASS[chosen.matlab_class])

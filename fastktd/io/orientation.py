@@ -22,7 +22,7 @@ def upright(array: Array, orientation: int, plane: tuple[int, int] | None) -> Ar
     if plane is None or orientation not in _STEPS:
         return array
     swap, backwards = _STEPS[orientation]
-    return np.flip(array.swapaxes(*plane) if swap else array, [plane[i] for i in backwards])
+    return np.flip(array.swapaxes(*plane) if swap else array, tuple(plane[i] for i in backwards))
 
 
 def as_stored(array: Array, orientation: int, plane: tuple[int, int] | None) -> Array:

@@ -66,12 +66,32 @@ def _opened(path: Path, mode: Any = "r") -> Iterator[Any]:
         tifffile.logger().removeHandler(faults)
 
 
-def _chosen(file: Any, variable: str | None) -> int:
-    """The series to restore. Thumbnails and masks are not candidates."""
-    listed = {str(i): s for i, s in enumerate(file.series)}
-    main = {i: s for i, s in listed.items() if not (s.keyframe.is_reduced or s.keyframe.is_mask)}
-    described = {i: describe(s.shape, s.dtype) for i, s in (main or listed).items()}
-    return int(choose(described, {}, variable if len(described) > 1 else None))
+def _is_overview(level: Any) -> bool:
+    return level.keyframe.is_reduced or level.keyframe.is_subifd
+
+
+def _pyramids(file: Any) -> list[list[Any]]:
+    """Each series, followed by its overviews.
+
+    tifffile also takes an unmarked page of half the size for one, but that may be another picture.
+    """
+    pyramids = []
+    for series in file.series:
+        pyramids.append([series, *filter(_is_overview, series.levels[1:])])
+        pyramids += [[level] for level in series.levels[1:] if not _is_overview(level)]
+    return pyramids
+
+
+def _chosen(pyramids: list[list[Any]], variable: str | None) -> int:
+    """The series that the user names, or else the one that is larger than every other."""
+    listed = {str(index): series for index, (series, *_) in enumerate(pyramids)}
+    if variable is None or len(listed) == 1:
+        sizes = {i: 0 if s.keyframe.is_mask else s.size for i, s in listed.items()}
+        listed, variable = (
+            {i: s for i, s in listed.items() if sizes[i] == max(sizes.values())},
+            None,
+        )
+    return int(choose({i: describe(s.shape, s.dtype) for i, s in listed.items()}, {}, variable))
 
 
 def _check_whole(file: Any, series: Any) -> None:
@@ -115,8 +135,9 @@ def _dpi(page: Any) -> tuple[float, float] | None:
 
 def read(path: Path, variable: str | None, admit: Admit) -> Content:
     with _opened(path) as file:
-        index = _chosen(file, variable)
-        series, page = file.series[index], file.series[index].keyframe
+        pyramids = _pyramids(file)
+        index = _chosen(pyramids, variable)
+        series, page = pyramids[index][0], pyramids[index][0].keyframe
         admit(series.shape, series.dtype)
         _check_whole(file, series)
         data, axes = series.asarray(maxworkers=1), series.axes
@@ -126,21 +147,22 @@ def read(path: Path, variable: str | None, admit: Admit) -> Content:
             channel_axis=next((axes.index(a) for a in "SC" if a in axes), None),
             plane=(axes.index("Y"), axes.index("X")) if {"Y", "X"} <= set(axes) else None,
             colours=_COLOURS.get(page.photometric),
+            white_is_zero=page.photometric == PHOTOMETRIC.MINISWHITE,
             nodata=_nodata(page),
             is_map=page.is_geotiff or "GDAL_NODATA" in page.tags,
             orientation=int(page.tags.valueof("Orientation", 1)),
             icc=page.iccprofile,
             dpi=_dpi(page),
-            native=_Native(path, index, data.dtype, len(file.series) == 1, palette),
-            notes=(f"series {index} restored, the others copied",) * (len(file.series) > 1),
+            native=_Native(path, index, data.dtype, len(pyramids) == 1, palette),
+            notes=(f"series {index} restored, the others copied",) * (len(pyramids) > 1),
         )
     if palette is not None:
         return replace(content, data=palette[data], channel_axis=data.ndim, colours="RGB")
-    # Writers tag the spare bands of a multispectral picture as alpha, so only a lone one counts.
-    if len(page.extrasamples) == 1 and page.extrasamples[0] in _ALPHAS:
+    if page.extrasamples and page.extrasamples[-1] in _ALPHAS:
         data, alpha = split_alpha(data, axes.index("S"))
         content = replace(content, data=data, alpha=alpha)
-    if content.colours and content.data.shape[axes.index("S")] != _COLOUR_SAMPLES[content.colours]:
+    samples = content.data.shape[axes.index("S")] if "S" in axes else 1
+    if content.colours and samples != _COLOUR_SAMPLES[content.colours]:
         content = replace(content, colours=None)
     return content
 
@@ -148,7 +170,7 @@ def read(path: Path, variable: str | None, admit: Admit) -> Content:
 def _indices(colours: Array, palette: Array) -> Array:
     from scipy.spatial import KDTree
 
-    return KDTree(palette).query(colours)[1]
+    return np.asarray(KDTree(palette).query(colours)[1])
 
 
 def check(content: Content) -> None:
@@ -170,4 +192,4 @@ def write(path: Path, content: Content, suffix: str) -> list[str]:
         notes.append("kept to the file's palette (--format png keeps every colour)")
     shutil.copyfile(native.path, path)
     with _opened(path, "r+") as file:
-        return notes + tiff_patching.replace_samples(file, file.series[native.series], samples)
+        return notes + tiff_patching.replace_samples(file, _pyramids(file)[native.series], samples)

@@ -85,9 +85,10 @@ def _segments(samples: Array, page: Any, byteorder: Any) -> list[bytes]:
 
 def _retag(page: Any, offsets: list[int], sizes: list[int]) -> None:
     bits = 1 if page.dtype == bool else 8 * page.dtype.itemsize
-    encoding = {"Compression": int(lossless_compression(page)), "FillOrder": 1}
+    encoding: dict[str, Any] = {"Compression": int(lossless_compression(page)), "FillOrder": 1}
     if page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG:
         encoding["PhotometricInterpretation"] = int(PHOTOMETRIC.RGB)
+        encoding["YCbCrSubSampling"] = (1, 1)
     for name, value in encoding.items():
         if page.tags.valueof(name, value) != value:
             page.tags[name].overwrite(value)
@@ -113,10 +114,10 @@ def _pages_with_samples(level: Any, samples: Array) -> Iterator[tuple[Any, Array
         yield page.aspage(), plane
 
 
-def replace_samples(file: Any, series: Any, samples: Array) -> list[str]:
-    """Write `samples` over those of `series` and of its overviews; return notes for the user."""
+def replace_samples(file: Any, levels: list[Any], samples: Array) -> list[str]:
+    """Write `samples` over those of a series and its overviews; return notes for the user."""
     pending: list[tuple[Any, Array]] = []
-    for level in series.levels:
+    for level in levels:
         if level.dataoffset is None:
             pending += _pages_with_samples(level, samples)
         else:  # one uncompressed run, which in a large ImageJ file has only one page to its name

@@ -67,14 +67,14 @@ class Clip:
             self.frame_count, size = self._counted(container, stream)
         self.bits_per_pixel = 8 * size / (self.frame_count * self.height * self.width)
         with _opened(path) as (container, stream):
-            self.first = next(container.decode(stream), None)
+            self.first: Any = next(container.decode(stream), None)
         if self.first is None:
             raise ValueError("it holds no frame that can be decoded")
         self.orientation = _ORIENTATIONS.get(self.first.rotation % 360, 1)
         # The "j" formats are the plain ones at full range, which the frames also say.
         own = self.first.format.name.replace("yuvj", "yuv")
         has_alpha = any(part.is_alpha for part in self.first.format.components)
-        self.format = find_best_pix_fmt_of_list(_PLANAR, own, has_alpha)[0]
+        self.format: Any = find_best_pix_fmt_of_list(_PLANAR, own, has_alpha)[0]
         self._is_planar = self.format.name == own
 
     @staticmethod

@@ -270,8 +270,10 @@ random.seed(0)
 for attempt in range(20):
     before = len(list(Path("killed").glob("[!.]*")))
     if not (child := os.fork()):
+        signal.alarm(60)
         main([*line, "killed"])
     while len(list(Path("killed").glob("[!.]*"))) == before:
+        assert os.waitpid(child, os.WNOHANG) == (0, 0), "the batch wrote nothing"
         time.sleep(0.001)
     time.sleep(random.uniform(0, each))
     os.kill(child, signal.SIGKILL)

@@ -46,15 +46,13 @@ def test_a_mistake_gets_a_message(run, rest, status, cause):
 
 
 def test_enhance_takes_gain_and_weights(run):
-    from fastktd.lrd import Enhancement
-
     picture = noisy(smooth(32, 32, 3), 3)
     save_png("in.png", picture)
     run("enhance in.png --gain 0 -o same.png")
     np.testing.assert_array_equal(load_png("same.png"), picture)
-    delta = (0, 1, 2, 1, 2, 0, 2, 0, 1)
+    delta = (0, 1, 2)
     run("enhance in.png --gain 2 --gamma 0.2 --zeta 0.01 -o out.png --delta", str(delta)[1:-1])
-    settings = Enhancement(gamma=0.2, zeta=0.01, delta=delta)
+    settings = fastktd.Enhancement(gamma=0.2, zeta=0.01, delta=delta)
     expected = fastktd.enhance(picture, 2, method=settings, quality="fast")
     assert (expected != picture).any()
     np.testing.assert_array_equal(load_png("out.png"), expected)

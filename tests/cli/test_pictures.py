@@ -96,7 +96,7 @@ def test_a_mask_drawn_upright_fits_a_turned_jpeg(run, orientation):
 @pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
 def test_jpeg_quality_is_high_and_no_lower_than_it_was(run, mode, given, written):
     Image.fromarray(noisy(TRUTH)).convert(mode).save("in.jpg", quality=given)
-    assert f"JPEG at quality {written}" in run("denoise in.jpg --sigma 1 -o out.jpg")
+    assert f"JPEG at quality {written}" in run("enhance in.jpg --gain 0 -o out.jpg")
     before, after = Image.open("in.jpg"), Image.open("out.jpg")
     assert after.mode == mode
     assert rmse(after, np.asarray(before)) < 4
@@ -206,6 +206,12 @@ def test_format_and_dtype_together(run):
     expected = fastktd.denoise(picture[..., :3], dtype="float32", quality="fast")
     np.testing.assert_array_equal(result[..., :3], expected)
     np.testing.assert_allclose(result[..., 3], picture[..., 3] / 255, rtol=1e-6)
+
+
+def test_a_white_is_zero_tiff_looks_the_same_as_png(run):
+    tifffile.imwrite("in.tif", TRUTH[..., 0], photometric="miniswhite")
+    run("enhance in.tif --gain 0 -o out.png")
+    np.testing.assert_array_equal(load_png("out.png"), Image.open("in.tif"))
 
 
 def test_lossless_changes_only_lossy_formats(run):

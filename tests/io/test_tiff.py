@@ -10,7 +10,7 @@ from PIL import Image
 from fastktd.io import tiff
 from fastktd.io.limits import bytes_needed
 
-ENCODING_TAGS = {258, 259, 262, 273, 279, 324, 325}
+ENCODING_TAGS = {258, 259, 262, 273, 279, 324, 325, 530}
 GREY = {"photometric": "minisblack"}
 KINDS = {
     "big-endian": ((5, 20, 30), "u2", {"byteorder": ">"}),
@@ -22,7 +22,7 @@ KINDS = {
     "volumetric": ((20, 20, 30), "u1", {"volumetric": True, "tile": (16, 16, 16)}),
     "JPEG": ((48, 64, 3), "u1", {"compression": "jpeg"}),
     "12-bit": ((20, 30), "u2", {"bitspersample": 12}),
-    "1-bit": ((20, 30), "?", {"compression": "zlib"}),
+    "1-bit": ((20, 30), "?", {"compression": "zlib", **GREY}),
     "one page for a stack": ((5, 20, 30), "u2", {"imagej": True, "truncate": True}),
 }
 
@@ -71,9 +71,8 @@ def test_the_old_samples_are_erased_and_their_room_reused(tmp_path):
 
 
 def test_exif_is_kept(tmp_path):
-    tags = Image.Exif()
-    tags[0x8769] = {0x9003: "2020:01:02 03:04:05"}
-    Image.fromarray(random((20, 30, 3), "u1")).save(path := tmp_path / "in.tif", exif=tags)
+    tags = {0x8769: {0x9003: "2020:01:02 03:04:05"}}
+    Image.fromarray(random((20, 30, 3), "u1")).save(path := tmp_path / "in.tif", tiffinfo=tags)
     result = Image.open(rewritten(path, np.ones((20, 30, 3), "u1")))
     assert result.getexif().get_ifd(0x8769) == {0x9003: "2020:01:02 03:04:05"}
 
@@ -84,12 +83,28 @@ def test_other_series_are_copied_and_overviews_follow(tmp_path):
         file.write(first, compression="zlib")
         file.write(second, subifds=1, tile=(16, 16), compression="zlib")
         file.write(second[::2, ::2], subfiletype=1, tile=(16, 16), compression="zlib")
-    with pytest.raises(ValueError, match=r"0 \(5x20x30 uint16\), 1 \(64x64 uint8\)"):
-        tiff.read(path, None, bytes_needed)
+    assert tiff.read(path, None, bytes_needed).data.shape == second.shape
     target = rewritten(path, second.T, "1")
     np.testing.assert_array_equal(tifffile.imread(target, series=0), first)
     np.testing.assert_array_equal(tifffile.imread(target, series=1), second.T)
     np.testing.assert_array_equal(tifffile.imread(target, series=1, level=1), second.T[1::2, 1::2])
+
+
+def test_series_of_one_size_need_a_choice(tmp_path):
+    with tifffile.TiffWriter(path := tmp_path / "in.ome.tif") as file:
+        file.write(random((20, 30), "u2"))
+        file.write(random((20, 30), "u1"))
+    with pytest.raises(ValueError, match=r"0 \(20x30 uint16\), 1 \(20x30 uint8\)"):
+        tiff.read(path, None, bytes_needed)
+
+
+def test_a_page_of_half_the_size_is_not_taken_for_an_overview(tmp_path):
+    large, small = random((64, 64), "u1"), random((32, 32), "u1")
+    Image.fromarray(large).save(
+        path := tmp_path / "in.tif", append_images=[Image.fromarray(small)], save_all=True
+    )
+    np.testing.assert_array_equal(tifffile.imread(rewritten(path, large.T), key=1), small)
+    np.testing.assert_array_equal(tifffile.imread(rewritten(path, small.T, "1"), key=1), small.T)
 
 
 def test_one_file_of_an_ome_set_is_read_alone(tmp_path):
