@@ -61,7 +61,9 @@ class DaskSource(Source):
             return arrays
         return [da.overlap.overlap(array, depth, "none", allow_rechunk=False) for array in arrays]
 
-    def mapped(self, function: Callable[..., Array], grid: Grid, *shared: Any, **options: Any) -> Any:
+    def mapped(
+        self, function: Callable[..., Array], grid: Grid, *shared: Any, **options: Any
+    ) -> Any:
         """`function(piece, block, *shared)` of each block, with the `options` of `map_blocks`.
 
         Each of `shared` is a lazy array of one object.
@@ -94,9 +96,12 @@ def _overview(tallies: Any, layout: Layout) -> Any:
     stored = {
         key: node
         for key, node in graph.items()
-        if not isinstance(node, Task) and not any(d in graph and d != key for d in getattr(node, "dependencies", ()))
+        if not isinstance(node, Task)
+        and not any(d in graph and d != key for d in getattr(node, "dependencies", ()))
     }
-    names = {key: (f"{name}-part", i) for i, key in enumerate(sorted(graph.keys() - stored, key=str))}
+    names = {
+        key: (f"{name}-part", i) for i, key in enumerate(sorted(graph.keys() - stored, key=str))
+    }
     tasks = {new: graph[old].substitute(names, key=new) for old, new in names.items()}
     last = (name, *[0] * tallies.ndim)
     tasks[last] = Task(last, _gathered, layout, *(TaskRef(names[key]) for key in keys))

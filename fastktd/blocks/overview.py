@@ -75,7 +75,9 @@ class Overview:
         unordered = set(map(layout.inner_axis, layout.unordered_axes))
         axes = [axis for axis in range(1, sums.ndim) if axis not in unordered]
         with budget(1):
-            means = rough_fill((sums / np.maximum(observed, 1)).astype(np.float32), observed > 0, axes)
+            means = rough_fill(
+                (sums / np.maximum(observed, 1)).astype(np.float32), observed > 0, axes
+            )
         share = float(gaps.sum()) / (channels * math.prod(lengths[1:]))
         return cls(means, layout, all(part.nonnegative for part in parts), share)
 

@@ -76,7 +76,7 @@ class _Sources:
 
 
 _sources = cache(_Sources)
-_sources(Path(__file__).parent)
+_OWN_SOURCES = _sources(Path(__file__).parent)
 
 
 def _spelled(kind: Any) -> Any:
@@ -134,6 +134,7 @@ class KernelCache(NullCache):
         for path in (*folder.glob("*.kernel"), *folder.glob("*.draft")):
             with suppress(OSError):  # another process was quicker
                 if path.stat().st_mtime < time.time() - _GRACE_SECONDS:
-                    source = self._sources.digest(path.name.partition(".")[0])
+                    module = path.name.partition(".")[0]
+                    source = self._sources.digest(module) or _OWN_SOURCES.digest(module)
                     if f".{source}." not in path.name:
                         path.unlink()

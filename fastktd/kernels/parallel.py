@@ -2,7 +2,7 @@
 
 A body does one task. The `parallel=True` driver's workers take tasks from a shared counter, so
 tasks must not depend on each other, and how work is cut into tasks must not depend on the thread
-count. Where the driver is unsafe (a forked child, a second thread) plain threads take the tasks.
+count. Where the driver is unsafe (a forked child, a second thread) Python threads take the tasks.
 
 The driver reaches a body by address, with its arguments packed in a frame. It is therefore
 compiled once, and LLVM does not optimise each body again inside it.
@@ -128,7 +128,7 @@ def _all_work(workers: int, entry: int, body: int, tasks: int, job: Indices) -> 
         _work(np.int64(worker), entry, body, tasks, job)  # type: ignore[arg-type]
 
 
-_drive = compiled(_all_work, parallel=True, _nrt=True)
+_drive: Any = compiled(_all_work, parallel=True, _nrt=True)
 
 # One caller at a time: Numba's workqueue layer aborts on two.
 _driver_lock = threading.Lock()
@@ -212,6 +212,14 @@ def _run(entry: int, body: int, tasks: int, job: Indices, arguments: Any) -> Non
         finally:
             lock.release()
     return _on_python_threads(workers, arguments, entry, body, tasks, job)
+
+
+def compile_drivers() -> None:
+    """Compile both ways to run a kernel, though this machine may need only one."""
+    nothing = 0, 0, 0, np.zeros(_JOB_WORDS, np.int64)
+    _work(0, *nothing)
+    _threading_layer()
+    _drive.compile(tuple(map(numba.typeof, (1, *nothing))))
 
 
 class kernel:

@@ -77,29 +77,50 @@ def checked_threads(threads: Any) -> int | None:
 
 
 @cache
-def _blas(with_scipy: bool) -> ThreadpoolController:
+def _blas(with_scipy: bool) -> list[Any]:
     """The loaded BLAS libraries. SciPy brings a second one, so they are sought again then."""
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_limit(library: Any, limit: int) -> None:
+    library.set_num_threads(limit)
+    # threadpoolctl would ignore other threads from now on, and the last call may end in any.
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
+
+
+def _restore(limits: dict[str, tuple[Any, int]]) -> None:
+    while limits:
+        _set_limit(*limits.popitem()[1])
 
 
 class _Calls:
-    """Counts the running calls and holds BLAS to one thread meanwhile, for the whole process."""
+    """Counts the running calls, and holds BLAS to one thread meanwhile."""
 
     def __init__(self) -> None:
         self.lock, self.running = threading.RLock(), 0
-        self._limiters: dict[bool, Any] = {}
+        self._shared: dict[str, tuple[Any, int]] = {}  # the limits to restore, by library
+        self._own = threading.local()  # the same, for libraries with a limit for each thread
 
     def hold_blas(self) -> None:
         with self.lock:
-            with_scipy = "scipy.linalg._fblas" in sys.modules
-            if self.running and with_scipy not in self._limiters:
-                self._limiters[with_scipy] = _blas(with_scipy).limit(limits=1)
+            for library in _blas("scipy.linalg._fblas" in sys.modules):
+                own = (
+                    library.internal_api == "mkl"
+                    or getattr(library, "threading_layer", "") == "openmp"
+                )
+                limits = vars(self._own) if own else self._shared
+                if library.filepath not in limits:
+                    limits[library.filepath] = library, library.get_num_threads()
+                    _set_limit(library, 1)
 
     def add(self, count: int) -> None:
         with self.lock:
             self.running += count
-            while self._limiters and not self.running:
-                self._limiters.popitem()[1].restore_original_limits()
+            if not self.running:
+                _restore(self._shared)
+            if _budget.get() is None:
+                _restore(vars(self._own))
 
     def after_fork(self) -> None:
         """Only the forking thread lives on in a child, so the calls of the others have ended."""
@@ -113,8 +134,9 @@ if hasattr(os, "register_at_fork"):
 
 
 def hold_blas() -> None:
-    """Extend the running budget to a BLAS that an import has loaded since it began."""
-    _calls.hold_blas()
+    """Extend the running budget, if any, to a BLAS that an import has loaded since it began."""
+    if _budget.get() is not None:
+        _calls.hold_blas()
 
 
 @contextmanager
@@ -132,5 +154,5 @@ def budget(threads: int | None) -> Iterator[None]:
         with np.errstate(under="ignore"):  # harmless here, whatever the caller has asked of NumPy
             yield
     finally:
-        _calls.add(-outermost)
         _budget.reset(token)
+        _calls.add(-outermost)

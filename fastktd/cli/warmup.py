@@ -1,0 +1,75 @@
+"""`fastktd warmup`: small calls that between them need every kernel."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import get_args
+
+import click
+import numpy as np
+
+import fastktd
+from fastktd.arrays import Array, Shape
+from fastktd.cli.console import explaining_compilation
+from fastktd.kernels import cache, parallel
+from fastktd.method import Quality
+
+# Kernels are compiled for no particular number of axes, but methods choose them by the data.
+_SHAPES = {(400,): None, (48, 48): None, (48, 48, 3): -1, (16, 24, 24): None, (24, 24, 24): -1}
+
+
+def _noisy_waves(shape: Shape) -> Array:
+    rng = np.random.default_rng(0)
+    return np.sin(sum(np.indices(shape)) / 5) + rng.normal(0, 0.1, shape)
+
+
+def _with_gaps(data: Array) -> Iterator[Array]:
+    """`data` with entries lost at random, with whole lines lost, and with one hole."""
+    rng = np.random.default_rng(1)
+    yield np.where(rng.random(data.shape) < 0.5, np.nan, data)
+    yield np.where(
+        rng.random((*data.shape[:-1], 1) if data.ndim > 1 else data.shape) < 0.5, np.nan, data
+    )
+    holed = data.copy()
+    holed[(slice(4, 14),) * min(data.ndim, 2)] = np.nan
+    yield holed
+
+
+def _calls() -> Iterator[Callable[[], object]]:
+    for shape, channel_axis in _SHAPES.items():
+        noisy = _noisy_waves(shape)
+        for quality in get_args(Quality):
+            options = {"channel_axis": channel_axis, "quality": quality}
+            yield partial(fastktd.denoise, noisy, **options)
+            for holed in _with_gaps(noisy):
+                yield partial(fastktd.complete, holed, **options)
+            yield partial(fastktd.complete, holed, 0.1, **options)
+    picture = _noisy_waves((48, 48))
+    yield partial(fastktd.enhance, picture)
+    for method in ("lowrank", "lrd"):
+        yield partial(fastktd.denoise, picture, method=method)
+    for holed in _with_gaps(picture):
+        yield partial(fastktd.complete, holed, unordered_axes=0)
+        for method in ("lowrank", "lrd", "ktd"):
+            yield partial(fastktd.complete, holed, method=method)
+
+
+def _writable_folder() -> Path:
+    for folder in cache.folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=folder).close()
+            return folder
+    raise click.ClickException("no cache folder can be written; set NUMBA_CACHE_DIR to one")
+
+
+def warm_up() -> None:
+    """Fill the kernel cache, as when building a container image."""
+    folder = _writable_folder()
+    with explaining_compilation():
+        parallel.compile_drivers()
+        for call in _calls():
+            call()
+    click.echo(f"The kernels are ready, in {folder}")
