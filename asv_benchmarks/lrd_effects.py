@@ -85,9 +85,8 @@ def main(paths):
     for settings in ({}, {"alpha": 10}):
         for learn in (0, 40):
             model = compact_model(truth, learn, **settings)
-            print(
-                f"  learn {learn:2} {settings!s:14}{model.parameter_count:8}{psnr(model.reconstruct())}"
-            )
+            name = f"learn {learn:2} {settings or ''}"
+            print(f"  {name:23}{model.parameter_count:8}{psnr(model.reconstruct())}")
 
 
 if __name__ == "__main__":

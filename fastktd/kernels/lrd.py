@@ -134,7 +134,7 @@ def _project(
 
 
 @step
-def _own_penalty(shared: Structure, p: int, q: int, entry: int) -> float:
+def _own_penalty(shared: Structure, p: int, q: int, entry: int) -> np.float32:
     """The weight that only two terms of one filter feel."""
     m = at(shared.filters, p)
     weight = at(shared.penalties, m * shared.penalties.shape[1] + entry)

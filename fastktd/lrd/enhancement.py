@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 from fastktd.arrays import Doubles, Floats, Shape
 from fastktd.lrd.filters import detail_bank, nested
 from fastktd.lrd.priors import Priors
-from fastktd.lrd.tiled import LARGEST_WEIGHT, Tiled, check_weight, first_guess, long_axes
+from fastktd.lrd.tiled import LARGEST_WEIGHT, Tiled, first_guess, long_axes, per_axis
 from fastktd.method import Quality
 from fastktd.problem import Problem
 from fastktd.progress import Report, part
@@ -25,9 +25,17 @@ _BASE_GAMMA = 4.0
 _DETAIL_GAMMA = 0.5
 # ... and the long ones, which would make halos. More than this makes edges ring.
 _DETAIL_ZETA = 0.1
-_WIDEST_TREND = 100
+# Blurs of this width hold what a tile would wrap, and little that looks like detail.
+_TREND, _WIDEST_TREND = 2.0, 100
 # A sum of taps this small is zero.
 _CANCELLED = 1e-6
+# The least and greatest value of each setting, and the most axes that it may have.
+_RANGES = {
+    "gamma": (0, LARGEST_WEIGHT, 2),
+    "zeta": (0, LARGEST_WEIGHT, 2),
+    "delta": (-LARGEST_WEIGHT, LARGEST_WEIGHT, 1),
+    "trend": (0, _WIDEST_TREND, 1),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,9 +55,11 @@ class Enhancement(Tiled):
         or an array of shape (filters, axes) that weighs each axis's derivative or integral.
     delta : float or sequence of float, optional
         δ_m, how much of each U_m is added: by default 1 for details and 0 for the base.
-    trend : float
+    trend : float or sequence of float, optional
         The standard deviation, in entries, of a Gaussian blur of the data that is taken out before
         the fit. It bounds the scale of the detail. With 0, tiles leave ghosts of strong edges.
+        One number, or one for each axis. By default, with three or more axes, the blur leaves out
+        the first: a video's changes of exposure are then no detail, and flicker does not grow.
     rank, alpha, sweeps, tile, tile_overlap
         As for `LRD`.
 
@@ -67,18 +77,13 @@ class Enhancement(Tiled):
     gamma: Any = None
     zeta: Any = None
     delta: Any = None
-    trend: float = 2.0
+    trend: Any = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_weight("trend", self.trend, _WIDEST_TREND)
-        for name, least, most_axes in (
-            ("gamma", 0, 2),
-            ("zeta", 0, 2),
-            ("delta", -LARGEST_WEIGHT, 1),
-        ):
+        for name in _RANGES:
             if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, _checked(name, value, least, most_axes))
+                object.__setattr__(self, name, _checked(name, value))
 
     def for_enhancing(self, problem: Problem, quality: Quality) -> Self:
         """These settings with every open choice made."""
@@ -96,8 +101,10 @@ class Enhancement(Tiled):
             gamma=np.where(details, _DETAIL_GAMMA, _BASE_GAMMA),
             zeta=_DETAIL_ZETA * cancels,
             delta=details.astype(float),
+            trend=[_TREND * (axis > 0 or sum(long) < 3) for axis in range(len(long))],
         )
         chosen._weights(shape)  # wrong lengths are an error even at gain 0
+        per_axis("trend", chosen.trend, len(long))
         return chosen
 
     def detail(self, problem: Problem, report: Report) -> Floats:
@@ -106,16 +113,18 @@ class Enhancement(Tiled):
         priors = Priors(self.alpha, own_gamma=gamma, own_zeta=zeta, relative=True)
         fit = self._start(problem.values.shape, priors)
         values = first_guess(problem)
-        if self.trend:
-            widths = [0, *(self.trend * (size > 1) for size in fit.tiling.tile)]
-            values = values - gaussian_filter(values, widths, truncate=3)
+        trend = per_axis("trend", self.trend, values.ndim - 1)
+        widths = np.where(np.greater(fit.tiling.tile, 1), trend, 0.0)
+        if widths.any():
+            values = values - gaussian_filter(values, [0, *widths], truncate=3)
         fit.sweep(fit.tiling.padded(values), self.sweeps or 1, part(report, 0, 0.9))
         return fit.blended(delta[:, 0])
 
     def overlap(self, shape: Shape) -> Shape | None:
         """The margin that a block needs along each axis of `shape` (channels first)."""
         margins = super().overlap(shape)
-        return margins and tuple(size and size + math.ceil(self.trend) for size in margins)
+        reach = math.ceil(np.max(self.trend or 0))
+        return margins and tuple(size and size + reach for size in margins)
 
     def _built_in(self, tile: Shape) -> list[Doubles]:
         return detail_bank(tile)
@@ -138,15 +147,15 @@ def _cancels(taps: Doubles, axis: int | None) -> bool:
     return bool(np.abs(taps.sum(axis)).max() < _CANCELLED)
 
 
-def _checked(name: str, value: Any, least: float, most_axes: int) -> Any:
+def _checked(name: str, value: Any) -> Any:
+    least, most, most_axes = _RANGES[name]
     problem = (
-        f"{name} must be a number from {least:g} to {LARGEST_WEIGHT:g},"
-        f" or one for each filter; got {value!r}"
+        f"{name} must be a number from {least:g} to {most:g}, or a list of them; got {value!r}"
     )
     try:
         array = np.asarray(value).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError):
         raise ValueError(problem) from None
-    if array.ndim > most_axes or not ((least <= array) & (array <= LARGEST_WEIGHT)).all():
+    if array.ndim > most_axes or not ((least <= array) & (array <= most)).all():
         raise ValueError(problem)
     return nested(array) if array.ndim else float(array)

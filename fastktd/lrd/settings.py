@@ -15,7 +15,7 @@ from fastktd.lrd import learning
 from fastktd.lrd.model import LRDModel
 from fastktd.lrd.priors import Priors, over_tile
 from fastktd.lrd.solver import Fit
-from fastktd.lrd.tiled import Tiled, check_count, check_weight, first_guess, long_axes
+from fastktd.lrd.tiled import Tiled, check_weight, checked_count, first_guess, long_axes
 from fastktd.method import Quality
 from fastktd.problem import Problem, prepare
 from fastktd.progress import Report, part, reporting
@@ -97,7 +97,7 @@ class LRD(Tiled):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count("learn", self.learn, 0)
+        checked_count("learn", self.learn, 0)
         check_weight("zeta", self.zeta)
         if self.gamma is not None:
             check_weight("gamma", self.gamma)

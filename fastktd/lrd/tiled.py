@@ -21,14 +21,15 @@ _OVERLAP_SHARE = {"fast": 1 / 4, "balanced": 1 / 3, "best": 1 / 2}
 LARGEST_WEIGHT = 1e6
 
 
-def check_count(name: str, value: Any, least: int) -> None:
+def checked_count(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of {least} or more; got {value!r}")
+    return int(value)
 
 
-def check_weight(name: str, value: Any, most: float = LARGEST_WEIGHT) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) <= most:
-        raise ValueError(f"{name} must be a number from 0 to {most:g}; got {value!r}")
+def check_weight(name: str, value: Any) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) <= LARGEST_WEIGHT:
+        raise ValueError(f"{name} must be a number from 0 to {LARGEST_WEIGHT:g}; got {value!r}")
 
 
 def long_axes(shape: Shape, unordered: Sequence[int] = ()) -> list[bool]:
@@ -44,14 +45,15 @@ def first_guess(problem: Problem) -> Floats:
     return rough_fill(problem.values, problem.observed, axes)
 
 
-def _per_axis(name: str, value: Any, modes: int) -> Shape:
+def per_axis(name: str, value: Any, modes: int) -> tuple[Any, ...]:
+    """A setting that is one number, or a tuple with one for each axis, as the latter."""
     if not isinstance(value, tuple):
-        return (int(value),) * modes
+        return (value,) * modes
     if len(value) != modes:
         raise ValueError(
             f"{name} must have {modes} entries, one for each axis but the channels'; got {value}"
         )
-    return tuple(map(int, value))
+    return value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,11 +72,10 @@ class Tiled:
         for name, least in (("rank", 1), ("sweeps", 1), ("tile", 1), ("tile_overlap", 0)):
             value = getattr(self, name)
             if name.startswith("tile") and isinstance(value, list | tuple):
-                object.__setattr__(self, name, tuple(value))
-                for each in value:
-                    check_count(name, each, least)
+                counts = tuple(checked_count(name, each, least) for each in value)
+                object.__setattr__(self, name, counts)
             elif value is not None:
-                check_count(name, value, least)
+                object.__setattr__(self, name, checked_count(name, value, least))
         if self.filters is not None:
             object.__setattr__(self, "filters", banks.frozen(self.filters))
 
@@ -82,7 +83,7 @@ class Tiled:
         """The margin that a block needs along each axis of `shape` (channels first)."""
         if self.tile is None:
             return None
-        return (0, *(size // 2 for size in _per_axis("tile", self.tile, len(shape) - 1)))
+        return (0, *(size // 2 for size in per_axis("tile", self.tile, len(shape) - 1)))
 
     def _defaulted(self, **choices: Any) -> Self:
         return replace(self, **{k: v for k, v in choices.items() if getattr(self, k) is None})
@@ -91,20 +92,20 @@ class Tiled:
         """With the tile's side from `sides`, by the number of `long` axes, if none was given."""
         side = sides[max(sum(long), 1) - 1]
         chosen = self._defaulted(tile=tuple(side if is_long else 1 for is_long in long))
-        tile = _per_axis("tile", chosen.tile, len(long))
+        tile = per_axis("tile", chosen.tile, len(long))
         overlap = tuple(math.floor(size * _OVERLAP_SHARE[quality]) for size in tile)
         return chosen._defaulted(tile_overlap=overlap)
 
     def _tiling(self, shape: Shape) -> Tiling:
-        tile = _per_axis("tile", self.tile, len(shape) - 1)
-        return Tiling.of(shape, tile, _per_axis("tile_overlap", self.tile_overlap, len(tile)))
+        tile = per_axis("tile", self.tile, len(shape) - 1)
+        return Tiling.of(shape, tile, per_axis("tile_overlap", self.tile_overlap, len(tile)))
 
     def _built_in(self, tile: Shape) -> list[Doubles]:
         return banks.dct_bank(tile)
 
     def _bank(self, shape: Shape) -> list[Doubles]:
         if self.filters is None:
-            return self._built_in(_per_axis("tile", self.tile, len(shape) - 1))
+            return self._built_in(per_axis("tile", self.tile, len(shape) - 1))
         return banks.thawed(self.filters, len(shape) - 1)
 
     def _rank_for(self, components: int, shape: Shape) -> int:

@@ -1,5 +1,6 @@
 """LRD is safe on inputs that break other tools."""
 
+import dask.array as da
 import numpy as np
 import pytest
 
@@ -126,3 +127,15 @@ def test_denoising_keeps_a_clean_picture_and_each_volumes_mean():
     means = np.array([-50, 0, 20, 300, 5, -7])
     clean = fastktd.denoise(RNG.normal(means, 1, (16, 16, 16, 6)), 1, method="lrd")
     np.testing.assert_allclose(clean.mean(axis=(0, 1, 2)), means, atol=0.1)
+
+
+def test_blocks_leave_no_seams():
+    truth = samples.grey((100, 130))
+    data, seams = samples.noisy(truth, 0.1), np.s_[:, [31, 32, 63, 64, 95, 96]]
+    whole, blocks = (
+        np.asarray(fastktd.denoise(array, 0.1, method="lrd"))
+        for array in (data, da.from_array(data, 32))
+    )
+    assert samples.rmse(blocks[seams], truth[seams]) < 1.05 * samples.rmse(
+        whole[seams], truth[seams]
+    )

@@ -66,6 +66,12 @@ def test_a_panning_video_does_not_flicker():
     assert np.ptp(followed.mean(axis=(1, 2))) < 0.5 / 255
 
 
+def test_changes_of_exposure_are_not_lifted_unless_asked():
+    video = samples.grey(48) + 0.05 * np.sin(1.5 * np.arange(24))[:, None, None]
+    assert np.diff(detail(video), axis=0).std() < 1e-3
+    assert np.diff(detail(video, trend=2), axis=0).std() > 1e-2
+
+
 def test_it_adds_less_noise_than_an_unsharp_mask_with_no_higher_halo():
     truth = samples.grey(128)
     noise, height, _ = lrd_effects.side_effects(lrd_effects.lrd_detail, truth)
@@ -113,6 +119,7 @@ def test_series_along_an_unordered_axis_do_not_mix():
         ({"delta": np.ones((3, 2))}, "delta must be a number"),
         ({"delta": [0, 1]}, r"delta must have shape \(3,\)"),
         ({"zeta": np.ones((3, 3))}, r"zeta must have shape \(3, 2\)"),
+        ({"trend": [1, 2, 3]}, "trend must have 2 entries"),
         ({"trend": 1e9}, "trend must be a number from 0 to 100"),
     ],
 )
