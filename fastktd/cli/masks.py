@@ -14,6 +14,8 @@ from fastktd.marks import aligned_shape
 # Gaps narrower than this belong to the scene even where they run out into the collar.
 # Landsat 7's scan-line gaps, the usual case, reach 14 pixels.
 _WIDEST_STRIPE = 17
+# A few pixels lost in a corner are a gap, though no scene lies beyond them.
+_LARGEST_CORNER_GAP = 64
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,6 @@ def collar(blank: Bools, plane: tuple[int, int]) -> Bools:
     regions = ndimage.label(wide)[0]
     inner = slice(_WIDEST_STRIPE, -_WIDEST_STRIPE)
     pieces = ndimage.label((regions == regions[0, 0])[inner, inner])[0]
-    large = np.bincount(pieces.ravel()) >= _WIDEST_STRIPE**2 // 4  # not a lost pixel in a corner
+    large = np.bincount(pieces.ravel()) > min(_LARGEST_CORNER_GAP, pieces.size // 50)
     large[0] = False
     return large[pieces].reshape(outside.shape)

@@ -88,19 +88,16 @@ def draw(path: Path, content: Content, result: Array, masks: dict[str, Bools]) -
     change = after - np.nan_to_num(before)
     for name in masks.keys() & {"missing", "observed"}:
         before[_cropped(_middle_slice(masks[name], content)) == (name == "missing")] = np.nan
-    known = ~np.isnan(after) if not np.isnan(after).all() else None
-    low, high = (0, 1) if known is None else np.percentile(after[known], _SHOWN_PERCENTILES)
+    known = after[~np.isnan(after)]
+    low, high = np.percentile(known, _SHOWN_PERCENTILES) if known.size else (0, 1)
     if content.data.dtype == np.uint8 and content.colours:
         low, high = 0, 255
     high = high if high > low else low + max(abs(low), 1)
     reach = float(np.percentile(np.abs(np.nan_to_num(change)), _SHOWN_PERCENTILES[1]))
     reach = reach or float(np.abs(np.nan_to_num(change)).max()) or 1.0
-    caption = (
-        f"difference, from -{reach * abs(content.slope):.3g} to +{reach * abs(content.slope):.3g}"
-    )
     panels = [
         ("before", _picture(before, low, high)),
         ("after", _picture(after, low, high)),
-        (caption, _picture(change, -reach, reach)),
+        (f"difference (white: +{reach * abs(content.slope):.3g})", _picture(change, -reach, reach)),
     ]
     sheet([panels]).save(path, "PNG")

@@ -16,7 +16,7 @@ from fastktd.arrays import Shape
 Admit = Callable[[Shape, DTypeLike], object]
 
 # Besides the input and the result, a restoration holds about this many bytes for each entry.
-_WORKING_BYTES = 32
+_WORKING_BYTES = 40
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 

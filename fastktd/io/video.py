@@ -1,5 +1,6 @@
 """Reading video through PyAV, a frame at a time, in the planes and depth that it is stored in."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ _PLANAR = [
     f"{kind}{depth}"
     for kind in ("gray", "yuv420p", "yuv422p", "yuv444p", "gbrp")
     for depth in ("", "10le", "12le", "16le")
-] + ["yuva420p", "yuva444p", "yuva444p10le", "yuva444p16le", "gbrap", "gbrap16le"]
+] + ["yuva420p", "yuva444p", "yuva444p10le", "yuva444p12le", "yuva444p16le", "gbrap", "gbrap16le"]
 _ORIENTATIONS = {90: 8, 180: 3, 270: 6}  # from degrees anticlockwise to EXIF's codes
 _MISSING_SECONDS = 0.5  # a stream may end this much before its container says
 
@@ -34,7 +35,7 @@ class Frame:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+def opened(path: Path) -> Iterator[tuple[Any, Any]]:
     """The container and its main picture stream."""
     demuxer = _DEMUXERS.get(suffix_of(path), "mov")
     try:
@@ -61,12 +62,12 @@ class Clip:
 
     def __init__(self, path: Path, admit: Admit) -> None:
         self.path = path
-        with _opened(path) as (container, stream):
+        with opened(path) as (container, stream):
             self.height, self.width = stream.codec_context.height, stream.codec_context.width
             admit((self.height, self.width, 3), np.uint8)
             self.frame_count, size = self._counted(container, stream)
         self.bits_per_pixel = 8 * size / (self.frame_count * self.height * self.width)
-        with _opened(path) as (container, stream):
+        with opened(path) as (container, stream):
             self.first: Any = next(container.decode(stream), None)
         if self.first is None:
             raise ValueError("it holds no frame that can be decoded")
@@ -74,8 +75,9 @@ class Clip:
         # The "j" formats are the plain ones at full range, which the frames also say.
         own = self.first.format.name.replace("yuvj", "yuv")
         has_alpha = any(part.is_alpha for part in self.first.format.components)
-        self.format: Any = find_best_pix_fmt_of_list(_PLANAR, own, has_alpha)[0]
-        self._is_planar = self.format.name == own
+        planar: Any = find_best_pix_fmt_of_list(_PLANAR, own, has_alpha)[0]
+        self.format = planar
+        self._is_planar = planar.name == own
 
     @staticmethod
     def _counted(container: Any, stream: Any) -> tuple[int, int]:
@@ -99,15 +101,18 @@ class Clip:
             raise ValueError(f"the video is truncated: it ends after {frames} frames")
         return frames, size
 
-    def opened(self) -> Any:
-        return _opened(self.path)
-
     def frames(self, pass_on: Callable[[Any], None]) -> Iterator[Frame]:
         """Each frame in turn. The packets of the other streams go to `pass_on` meanwhile."""
-        with _opened(self.path) as (container, stream):
+        with opened(self.path) as (container, stream):
+            # AVI has only the times of decoding, and FFmpeg's guesses from them are out of order.
+            times = deque[int]() if container.format.name == "avi" else None
             for packet in container.demux():
                 if packet.stream.index == stream.index:
-                    yield from map(self._planes, packet.decode())
+                    if times is not None and packet.size:
+                        times.append(packet.dts)
+                    for frame in packet.decode():
+                        frame.pts = times.popleft() if times else frame.pts
+                        yield self._planes(frame)
                 elif packet.size:
                     pass_on(packet)
 
@@ -123,7 +128,7 @@ class Clip:
     def finest_quantiser(self) -> int | None:
         """The lowest mean quantiser of any key frame, where the decoder tells."""
         means = []
-        with _opened(self.path) as (container, stream):
+        with opened(self.path) as (container, stream):
             stream.codec_context.options = {"export_side_data": "venc_params"}
             stream.codec_context.skip_frame = "NONKEY"
             for frame in container.decode(stream):

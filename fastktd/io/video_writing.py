@@ -10,7 +10,7 @@ import av
 import numpy as np
 from av.codec import find_best_pix_fmt_of_list
 
-from fastktd.io.video import Clip, Frame, plane_view
+from fastktd.io.video import Clip, Frame, opened, plane_view
 
 _MUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
 _LOSSLESS_CODECS = {"rawvideo", "ffv1", "ffvhuff", "huffyuv", "utvideo", "png", "qtrle", "v210"}
@@ -63,7 +63,7 @@ def _pixel_format(clip: Clip, encoding: _Encoding) -> Any:
         or (odd and encoding.codec == "libx264")
     ):
         raise ValueError(
-            f"{encoding.description} cannot hold {clip.width}x{clip.height} {clip.format.name}; "
+            f"{encoding.codec} cannot hold {clip.width}x{clip.height} {clip.format.name}; "
             "use --format mkv"
         )
     return chosen
@@ -75,7 +75,7 @@ class Writer:
     def __init__(self, output: Any, clip: Clip, suffix: str, lossless: bool) -> None:
         self._output, self._clip, self._copies = output, clip, dict[int, Any]()
         self.notes: list[str] = []
-        with clip.opened() as (container, pictures):
+        with opened(clip.path) as (container, pictures):
             output.metadata.update(container.metadata)
             output.set_chapters(container.chapters())
             for stream in container.streams:

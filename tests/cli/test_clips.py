@@ -72,6 +72,19 @@ def test_frames_rate_and_sound_are_kept(run, name, settings, said):
     assert rmse(load_clip(f"out/{name}"), truth) < 0.9 * rmse(load_clip(name), truth)
 
 
+def test_reordered_frames_of_an_avi_keep_their_times(run):
+    save_clip("in.avi", noisy(smooth(20, 32, 48, 3), 2), sound=None)
+    run("denoise in.avi -o out.avi")
+    with av.open("out.avi") as file:
+        assert [packet.dts for packet in file.demux() if packet.size] == list(range(20))
+
+
+def test_packed_pixels_pass_through_unchanged(run):
+    save_clip("in.avi", noisy(smooth(5, 32, 48, 3)), "rawvideo", "yuyv422", sound=None)
+    run("enhance in.avi --gain 0 -o out.avi")
+    np.testing.assert_array_equal(load_clip("out.avi", "yuyv422"), load_clip("in.avi", "yuyv422"))
+
+
 def test_lossless_video_keeps_its_observed_pixels(run):
     truth, gaps = smooth(13, 32, 48, 3).astype(np.uint8), np.zeros((32, 48), bool)
     gaps[8:12, 10:30] = True

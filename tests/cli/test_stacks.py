@@ -88,6 +88,14 @@ def test_a_map_is_filled_inside_its_collar(run, scene, more):
     assert (result[outside] == -9999).all()
 
 
+def test_scattered_nodata_is_no_collar(run):
+    gaps = scattered(64, 64, share=0.5)
+    gaps[0, 0] = True
+    tifffile.imwrite("in.tif", np.where(gaps, -9999, smooth(64, 64)), extratags=GEO_TAGS)
+    run("complete in.tif -o out.tif")
+    assert tifffile.imread("out.tif").min() >= 0
+
+
 def test_the_collar_is_filled_on_request(run, scene):
     run("complete in.tif --fill-collar -o out.tif")
     assert tifffile.imread("out.tif").min() >= 0
