@@ -47,14 +47,15 @@ def _clean_tile(noisy: Doubles) -> Doubles:
 def _removed(noisy: Doubles) -> Floats:
     """What each estimate takes for noise, in rows."""
     waves = [Factor.fixed(n, True, np.float64) for n in noisy.shape]
-    learnt, rows = [Factor()] * noisy.ndim, []
+    learnt, shrunk, rows = [Factor()] * noisy.ndim, noisy, []
     for axis in sorted(range(noisy.ndim), key=noisy.shape.__getitem__):
         fibres = noisy.size // noisy.shape[axis]
         if noisy.shape[axis] <= min(fibres, DENSE_SIDE):
             powers, vectors = bases.principal_axes(bases.gram(noisy, axis))
             learnt[axis] = Factor(vectors)
-            lost = 1 - _singular_gains(powers / fibres, len(powers) / fibres)
-            rows.append(bases.along((vectors.T * lost) @ vectors, noisy, axis).astype(np.float32))
+            shrink = (vectors.T * _singular_gains(powers / fibres, len(powers) / fibres)) @ vectors
+            shrunk = bases.along(shrink, shrunk, axis)  # along this axis and the shorter ones
+            rows.append((noisy - shrunk).astype(np.float32))
     mixed = [[*learnt[:axis], waves[axis], *learnt[axis + 1 :]] for axis in range(noisy.ndim)]
     rows += [_wiener_noise(noisy, basis) for basis in (learnt, waves, *mixed)]
     return np.reshape(rows, (len(rows), -1))

@@ -7,19 +7,17 @@ import numpy as np
 
 from fastktd.arrays import Bools, Floats
 from fastktd.lowrank.gaussian import PRIORS, Gaussian
-from fastktd.lowrank.linear import Linear
+from fastktd.lowrank.linear import Linear, interpolated
 from fastktd.lowrank.polyadic import Polyadic
-from fastktd.lowrank.series import Standardised
-from fastktd.lowrank.tiles import Tile, each_tile, in_threads, tiles
-from fastktd.lowrank.trial import best_blend, hidden_entries
+from fastktd.lowrank.series import Standardised, others
+from fastktd.lowrank.tiles import Frame, Tile, each_tile, in_threads, tiles
+from fastktd.lowrank.trial import blends, gap_kinds, hidden_entries
 from fastktd.problem import Problem
 from fastktd.progress import Report, part
 from fastktd.rough import rough_fill
 
-# With fewer hidden entries than this, the weights would be chance.
-_FEWEST_HIDDEN = 4
-# A model with less weight than this is not worth finishing.
-_LEAST_WEIGHT = 0.03
+# With fewer hidden entries, or runs of hidden slices, than this, the weights would be chance.
+_FEWEST_HIDDEN, _FEWEST_HIDDEN_RUNS = 4, 5
 # Fills may leave the observed range only if the hidden entries' squared error, in units of a
 # series' variance, is below this.
 _TRUSTED_ERROR = 1e-3
@@ -46,16 +44,11 @@ def fill(problem: Problem, effort: Effort, report: Report) -> Floats:
     estimate = table.values.copy()
 
     def work(tile: Tile, report: Report) -> None:
-        values, observed, gaps = (
-            np.ascontiguousarray(array[tile.whole])
-            for array in (table.values, table.observed, problem.gaps)
-        )
-        kept = [axis for axis, n in enumerate(values.shape) if n > 1]
-        smooth = tuple(new for new, axis in enumerate(kept) if axis in ordered)
-        filled = _fill_tile(
-            values.squeeze(), observed.squeeze(), gaps.squeeze(), smooth, effort, report
-        )
-        estimate[tile.core] = filled.reshape(values.shape)[tile.inner]
+        arrays = [array[tile.whole] for array in (table.values, table.observed, problem.gaps)]
+        frame = Frame(arrays[0].shape, ordered)
+        values, observed, gaps = map(frame.inward, arrays)
+        filled = _fill_tile(values, observed, gaps, frame.ordered, effort, report)
+        estimate[tile.core] = frame.outward(filled)[tile.inner]
 
     needed = [
         tile
@@ -69,7 +62,7 @@ def fill(problem: Problem, effort: Effort, report: Report) -> Floats:
 def _models(
     values: Floats, seen: Bools, hidden: Bools, ordered: tuple[int, ...], effort: Effort
 ) -> list[Model]:
-    """The slowest first, so that threads finish together."""
+    """The slowest first, so that threads finish together; one interpolation an axis comes last."""
     start = rough_fill(values * seen, seen, ordered)
     priors = PRIORS[: effort.models]
     models: list[Model] = [Gaussian(start, seen, ordered, p, effort.rounds) for p in priors]
@@ -96,22 +89,32 @@ def _fill_tile(
     effort: Effort,
     report: Report,
 ) -> Floats:
-    hidden = hidden_entries(observed, gaps)
-    if np.count_nonzero(hidden) < _FEWEST_HIDDEN:
+    hidden = hidden_entries(observed, gaps, set(range(values.ndim)) - set(ordered))
+    if np.count_nonzero(hidden) < _FEWEST_HIDDEN or np.array_equal(hidden, observed):
         lines = [Linear(values, observed, axis, ordered).try_out() for axis in ordered]
         return np.mean(lines, axis=0) if lines else values
-    models = _models(values, observed & ~hidden, hidden, ordered, effort)
+    seen = observed & ~hidden
+    models = _models(values, seen, hidden, ordered, effort)
     tried = _estimates(lambda model: model.try_out()[hidden], models, part(report, 0, 0.6))
     misses = np.array(tried, np.float64) - values[hidden]
-    products = misses @ misses.T / misses.shape[1]
-    weights = best_blend(products)
-    error = weights @ products @ weights
-    used = np.flatnonzero(weights >= _LEAST_WEIGHT)
+    weights = blends(misses, gap_kinds(seen)[hidden], 2**values.ndim, lines=len(ordered))
+    kinds = gap_kinds(observed)
+    used = np.flatnonzero(weights[np.unique(kinds[gaps])].any(0))
     models = [models[index] for index in used]
-    finished = _estimates(
-        lambda model: model.finish(values, observed), models, part(report, 0.6, 1)
-    )
-    estimate = np.average(finished, 0, weights[used].astype(np.float32))
-    if error > _TRUSTED_ERROR:
+    finished = _estimates(lambda m: m.finish(values, observed), models, part(report, 0.6, 1))
+    estimate = np.zeros_like(values)
+    for index, result in zip(used, finished, strict=True):
+        estimate += weights[:, index].astype(np.float32)[kinds] * result
+    if np.mean(misses**2, axis=1).min() > _TRUSTED_ERROR:
         np.clip(estimate, values.min(), values.max(), out=estimate)
-    return np.where(observed, values, estimate)
+    return _bridged(np.where(observed, values, estimate), observed, seen, ordered)
+
+
+def _bridged(estimate: Floats, observed: Bools, seen: Bools, ordered: tuple[int, ...]) -> Floats:
+    """Empty slices put on the line between their neighbours, unless many like them were tried."""
+    for axis in ordered:
+        known, shown = (mask.any(others(mask, axis), keepdims=True) for mask in (observed, seen))
+        edges = np.diff((known & ~shown).ravel(), prepend=False, append=False)
+        if not known.all() and np.count_nonzero(edges) // 2 < _FEWEST_HIDDEN_RUNS:
+            estimate = interpolated(estimate, np.broadcast_to(known, estimate.shape), axis, ordered)
+    return estimate

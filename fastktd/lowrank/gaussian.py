@@ -98,10 +98,11 @@ class Gaussian:
         for axis in self._learnt:
             self._learn_basis(completed, axis)
         spectrum = self._learn_spectrum(completed)
-        guide, precision = self._preconditioner(spectrum), 1 / spectrum
+        guide, precision = self._preconditioner(spectrum), np.reciprocal(spectrum)
         self._mean += self._solve(-self._filtered(self._mean, precision), precision, guide)
-        push = self._random.standard_normal(completed.shape, np.float32) * np.sqrt(precision)
-        push = bases.backward(self._basis, push) * self._unknown
+        # Drawn among the entries, not the coefficients, whose signs are up to rounding.
+        white = self._random.standard_normal(completed.shape, np.float32)
+        push = self._filtered(white, np.sqrt(precision))
         self._error = self._solve(push, precision, guide)
 
     def _learn_basis(self, completed: Floats, axis: int) -> None:
@@ -129,9 +130,9 @@ class Gaussian:
         """About the spectrum of the gaps' posterior, whose covariance is the system's inverse."""
         if self._error.any():
             posterior = self._power(self._error)
-            return spectrum * (posterior / spectrum + _FLOOR**2) ** np.float32(_POSTERIOR_SHARE)
+            return spectrum * np.power(posterior / spectrum + _FLOOR**2, _POSTERIOR_SHARE)
         # With no error drawn yet: the observed share of the coefficients, the largest, is known.
-        return np.minimum(spectrum, np.quantile(spectrum, float(self._unknown.mean())))
+        return np.minimum(spectrum, float(np.quantile(spectrum, self._unknown.mean())))
 
     def _filtered(self, values: Floats, gains: Floats) -> Floats:
         """U diag(gains) Uᵀ `values`, at the unknown entries."""

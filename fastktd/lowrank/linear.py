@@ -14,7 +14,7 @@ def interpolated(values: Floats, observed: Bools, axis: int, ordered: tuple[int,
         values = np.where(reached, values, rough_fill(values * observed, observed, ordered))
         observed = observed | ~reached
     length = values.shape[axis]
-    places = np.indices(values.shape, np.int32, sparse=True)[axis]
+    places = np.arange(length, dtype=np.int32).reshape(-1, *[1] * (values.ndim - axis - 1))
     left = np.maximum.accumulate(np.where(observed, places, -1), axis)
     right = np.flip(
         np.minimum.accumulate(np.flip(np.where(observed, places, length), axis), axis), axis

@@ -14,8 +14,10 @@ from fastktd.kernels import lowrank as kernels
 # A rank, or a sweep, is worth having if it cuts the mean squared error by this share.
 _RANK_GAIN, _SWEEP_GAIN = 0.05, 0.02
 # Ranks that are tried past the best one; a new term can take a while to find its place.
-_PATIENCE = 2
+_PATIENCE = 3
 _FEWEST_SWEEPS, _MOST_SWEEPS = 3, 100
+# Few entries make slow starts and cheap sweeps: a rank gets about this many entries' worth.
+_ENTRIES_PER_RANK = 50_000
 # A squared error, in units of a series' variance, that is float32's rounding and no more.
 _EXACT = 1e-11
 # Each term's prior variance is its own plus this share of the noise's, or new terms would die.
@@ -28,7 +30,7 @@ class _Entries:
     def __init__(self, values: Floats, chosen: Bools) -> None:
         self.values = values[chosen]
         self.rows = np.empty((self.values.size, values.ndim), np.int32)
-        for axis, indices in enumerate(np.indices(values.shape, np.int32, sparse=True)):
+        for axis, indices in enumerate(np.ix_(*map(np.arange, values.shape))):
             rows = indices + sum(values.shape[:axis])
             self.rows[:, axis] = np.broadcast_to(rows, values.shape)[chosen]
 
@@ -91,6 +93,7 @@ class Polyadic:
     def _converge(self, judges: _Entries | None) -> None:
         """Sweep while the fit improves, with the noise level measured on the `judges`."""
         error, reach = math.inf, 1.0
+        fewest = max(_FEWEST_SWEEPS, min(_ENTRIES_PER_RANK // self._fitted.values.size, 30))
         for sweep in range(_MOST_SWEEPS):
             before, previous = self._factors.copy(), error
             for axis in range(len(self._spans)):
@@ -104,7 +107,7 @@ class Polyadic:
                 reach = max(reach / 2, 0.5)
             if judges is not None:
                 self._noise = judges.error(self._factors, self._rank)
-            if sweep + 1 >= _FEWEST_SWEEPS and not _EXACT < error < (1 - _SWEEP_GAIN) * previous:
+            if sweep + 1 >= fewest and not _EXACT < error < (1 - _SWEEP_GAIN) * previous:
                 break
 
     def _refit(self, axis: int) -> None:

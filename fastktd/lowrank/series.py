@@ -111,6 +111,9 @@ class Standardised:
             values *= observed
             values /= np.where(scale > 0, scale, np.float32("inf"))
             steps.append((axis, offset, scale))
+        if np.vdot(values, np.abs(values)) < 0:  # negated data then meets the same random draws
+            values *= -1
+            steps.append((axes[0], np.zeros(1, np.float32), -np.ones(1, np.float32)))
         return cls(values, observed, steps)
 
     def restore(self, estimate: Floats) -> Floats:
@@ -118,7 +121,7 @@ class Standardised:
         for _, offset, scale in reversed(self.steps):
             estimate *= scale
             estimate += offset
-        for axis, _, _ in self.steps:
+        for axis in dict.fromkeys(axis for axis, _, _ in self.steps):
             seen = self.observed.any(others(estimate, axis), keepdims=True)
             if not seen.all():
                 np.copyto(estimate, estimate.mean(axis, where=seen, keepdims=True), where=~seen)

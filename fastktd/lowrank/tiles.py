@@ -6,7 +6,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
-from fastktd.arrays import Shape
+import numpy as np
+from scipy.fft import next_fast_len
+
+from fastktd.arrays import Array, Shape
 from fastktd.kernels.threads import budget, fair_share
 from fastktd.progress import Report, silent
 
@@ -35,6 +38,32 @@ class Tile(NamedTuple):
         """Where the core lies within the whole."""
         pairs = zip(self.core, self.whole, strict=True)
         return tuple(slice(c.start - w.start, c.stop - w.start) for c, w in pairs)
+
+
+class Frame:
+    """The layout in which a tile is quickest to work on.
+
+    Axes of length 1 are dropped, the longest comes last, and a long ordered one is padded with
+    zeros to a length that the cosine transform is quick at.
+    """
+
+    def __init__(self, shape: Shape, ordered: Collection[int]) -> None:
+        self._axes = sorted(range(len(shape)), key=shape.__getitem__)
+        self._shape = [shape[axis] for axis in self._axes]
+        kept = [axis for axis in self._axes if shape[axis] > 1]
+        self.ordered = tuple(new for new, axis in enumerate(kept) if axis in ordered)
+        length = max(shape)
+        long = length > DENSE_SIDE and self._axes[-1] in ordered
+        self._padding = next_fast_len(length, real=True) - length if long else 0
+
+    def inward(self, array: Array) -> Array:
+        array = array.transpose(self._axes).squeeze()
+        return np.ascontiguousarray(
+            np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, self._padding)])
+        )
+
+    def outward(self, array: Array) -> Array:
+        return array[..., : self._shape[-1]].reshape(self._shape).transpose(np.argsort(self._axes))
 
 
 def _sides(shape: Shape) -> list[int]:

@@ -1,31 +1,42 @@
 """Hiding observed entries to try models on, and the blend of models that errs least."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from scipy.optimize import nnls
 
-from fastktd.arrays import Bools, Doubles
+from fastktd.arrays import Array, Bools, Doubles
+from fastktd.lowrank.series import others
 
 # Enough to rank the models, and few enough that they learn nearly what they would from all.
-_HIDDEN_SHARE = 0.1
+_HIDDEN_SHARE = 0.08
+# Lone entries are hidden too: where long gaps abound, the short ones still need their weights.
+_LONE_SHARE = 0.02
 _MOST_MOVES = 32
 # Gaps are kept or dropped in cells of this many times their length, so that few are cut short.
 _CELL_PER_GAP = 4
+# A kind of gap borrows so many entries' worth of evidence from all kinds together.
+_BORROWED = 30
+# A model with less weight than this is not worth finishing.
+_LEAST_WEIGHT = 0.03
 
 
 def _cell(gaps: Bools, axis: int) -> int:
     """1 for gaps scattered along `axis`, up to its whole length for gaps that span it."""
     lines, share = np.moveaxis(gaps, axis, 0), gaps.mean()
     # The chance that neighbours differ, over what it is for scattered gaps, is 1 / their length.
-    change = np.mean(lines[1:] != lines[:-1]) / (2 * share * (1 - share))
+    change = np.mean(lines[1:] != lines[:-1]) / (2 * share * (1 - share) or 1)
     length = 1 / max(change, 1 / len(lines))
     return min(round(1 + _CELL_PER_GAP * max(length - 1, 0)), len(lines))
 
 
-def hidden_entries(observed: Bools, gaps: Bools) -> Bools:
+def hidden_entries(observed: Bools, gaps: Bools, unordered: Iterable[int]) -> Bools:
     """About a tenth of the `observed` entries, under pieces of `gaps` moved to other places."""
     random, shape = np.random.default_rng(0), gaps.shape
+    gaps = gaps.copy()
+    for axis in unordered:  # no model fills a series that was never seen
+        gaps &= observed.any(others(gaps, axis), keepdims=True)
     wanted = _HIDDEN_SHARE * np.count_nonzero(observed)
     moved = np.zeros_like(gaps)
     for _ in range(_MOST_MOVES):
@@ -40,7 +51,49 @@ def hidden_entries(observed: Bools, gaps: Bools) -> Bools:
     # One vast gap can cover nearly everything: scattered entries then have to do.
     if np.count_nonzero(moved) > 5 * wanted:
         moved &= random.random(shape) < wanted / np.count_nonzero(moved)
-    return moved
+    return moved | (observed & (random.random(shape) < _LONE_SHARE))
+
+
+def gap_kinds(observed: Bools) -> Array:
+    """For each entry, a bit for each axis along which a next neighbour is observed."""
+    kinds = np.zeros(observed.shape, np.uint8)
+    for axis in range(observed.ndim):
+        lines, bits = (
+            np.moveaxis(kinds, axis, 0),
+            np.moveaxis(observed, axis, 0) * np.uint8(1 << axis),
+        )
+        lines[1:] |= bits[:-1]
+        lines[:-1] |= bits[1:]
+    return kinds
+
+
+def blends(misses: Doubles, kinds: Array, count: int, lines: int) -> Doubles:
+    """The models' weights for each of `count` kinds of gap, from their errors at hidden entries.
+
+    `misses` has a row for each model, and the last `lines` models are linear interpolations.
+    """
+    overall = misses @ misses.T + 1e-30 * np.eye(len(misses))
+    weights = np.empty((count, len(misses)))
+    for kind in range(count):
+        own = misses[:, kinds == kind]
+        products, entries = own @ own.T, own.shape[1]
+        if entries and (least := np.diag(products).min()):
+            products += overall * (least / np.diag(overall).min() * _BORROWED / entries)
+        elif not entries:
+            products = overall
+        weights[kind] = _cautious_blend(products, misses.shape[1], lines)
+    return weights
+
+
+def _cautious_blend(products: Doubles, entries: int, lines: int) -> Doubles:
+    """The best blend, or else linear interpolation if chance could explain the gain over it."""
+    weights, errors = best_blend(products), np.diag(products)
+    if lines:
+        line = len(errors) - lines + errors[-lines:].argmin()
+        if weights @ products @ weights >= errors[line] * (1 - entries**-0.5):
+            return np.eye(len(errors))[line]
+    weights[weights < _LEAST_WEIGHT] = 0
+    return weights / weights.sum()
 
 
 def best_blend(products: Doubles) -> Doubles:
