@@ -50,20 +50,22 @@ def _mean_square(
     observed, gaps = _without_shared_axes(observed, gaps)
     solid, axes = _solid(observed, gaps)
     real = np.array([np.count_nonzero(gaps & ~solid), np.count_nonzero(solid)])
-    sums, counts, tried = np.zeros(2), np.zeros(2), 0
+    means: tuple[list[float], list[float]] = ([], [])
+    tried = 0
     for *kinds, separate in _trials(observed, solid, axes, real, trials, random):
         kinds = [np.concatenate([k] * parts) if len(k) > 1 else k for k in kinds]
         kinds = [kind & problem.observed for kind in kinds]
         squares = _squared_errors(problem, fill, kinds[0] | kinds[1])
-        sums += [squares.sum(where=kind) for kind in kinds]
-        counts += [np.count_nonzero(kind) / parts for kind in kinds]
+        for kind, found in zip(kinds, means, strict=True):
+            if kind.any():
+                found.append(parts * squares.mean(where=kind))
         tried += separate
         if tried >= _ENOUGH_GAPS:
             break
-    known = counts > 0
-    if not known.any():
-        return None
-    return float(np.average(sums[known] / counts[known], weights=real[known]))
+    # The median, because one freak entry can rule a trial's mean.
+    medians = [np.median(found) for found in means if found]
+    weights = real[[bool(found) for found in means]]
+    return float(np.average(medians, weights=weights)) if medians else None
 
 
 def _squared_errors(problem: Problem, fill: Callable[[Problem], Floats], hidden: Bools) -> Doubles:
