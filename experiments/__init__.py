@@ -1,0 +1,1 @@
+"""The two papers' experiments, as commands that draw plots."""
