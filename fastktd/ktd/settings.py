@@ -21,7 +21,7 @@ from fastktd.progress import Report, reporting
 _EFFORT = {
     "fast": {"warmup": 4, "shifts": 4, "sweeps": 1},
     "balanced": {"warmup": 16, "shifts": 8, "sweeps": 2},
-    "best": {"warmup": 48, "shifts": 16, "sweeps": 4},
+    "best": {"warmup": 48, "shifts": 16, "sweeps": 2},
 }
 # The large pattern has at least the entries of the paper's 8×8, and grows until a tile holds a
 # few observed ones. Past the cap its patterns are too few to follow it.

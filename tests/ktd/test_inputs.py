@@ -57,7 +57,9 @@ def test_a_wide_hole_stays_in_range(side, hole):
 
 def test_a_uint16_ramp_keeps_its_precision():
     ramp = (1000 + RAMP).astype(np.uint16)
-    assert_allclose(fill(ramp, scattered(ramp.shape, 0.1)), ramp, atol=1)
+    filled = fill(ramp, scattered(ramp.shape, 0.1))
+    assert_array_equal(filled[4:-4, 4:-4], ramp[4:-4, 4:-4])
+    assert_allclose(filled, ramp, atol=2)  # mirroring folds the ramp at its borders
 
 
 def test_what_is_stored_in_a_gap_does_not_matter():
