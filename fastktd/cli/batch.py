@@ -22,7 +22,7 @@ from fastktd.cli.console import Console, explaining_compilation
 from fastktd.cli.files import Means, restore_file
 from fastktd.cli.jobs import Job, Options, Outcome
 from fastktd.cli.masks import read_mask
-from fastktd.cli.outputs import Outputs, file_digest, text_digest
+from fastktd.cli.outputs import OWN_PREFIX, Outputs, file_digest, text_digest
 from fastktd.io import formats, limits
 from fastktd.kernels.threads import usable_cpus
 from fastktd.progress import Report
@@ -37,6 +37,13 @@ def cause_of(error: Exception) -> str:
         return hint
     if isinstance(error, MemoryError):
         return "there is not enough memory"
+    if isinstance(error, OSError) and error.strerror:  # a draft's name means nothing to the user
+        is_draft = OWN_PREFIX in f"{error.filename}{error.filename2}"
+        return (
+            f"{error.strerror}: {error.filename}"
+            if error.filename and not is_draft
+            else error.strerror
+        )
     text = " ".join(str(error).split())
     explains_itself = text and isinstance(error, ValueError | TypeError | OSError)
     return text if explains_itself else f"{type(error).__name__}: {text}"

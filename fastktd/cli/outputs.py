@@ -72,8 +72,6 @@ class Outputs:
             draft.touch()
         try:
             yield draft
-            with draft.open("r+b") as file:
-                os.fsync(file.fileno())
             line = text_digest(target.name, recipe, file_digest(draft))
             self.is_done(target, recipe)  # a file may have taken the name meanwhile
             with self._lock, (target.parent / _LEDGER).open("a") as ledger:

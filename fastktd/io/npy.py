@@ -44,5 +44,8 @@ def check(content: Content) -> Array:
 
 def write(path: Path, content: Content, suffix: str) -> list[str]:
     with path.open("wb") as stream:
-        save(stream, content)
+        try:
+            save(stream, content)
+        except OSError as error:  # NumPy's message gives only a count of entries
+            raise OSError(f"the disk did not take the whole array: {error}") from None
     return []

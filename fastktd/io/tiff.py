@@ -52,12 +52,13 @@ class _Faults(logging.Handler):
 
 @contextmanager
 def _opened(path: Path, mode: Any = "r") -> Iterator[Any]:
-    """The file on its own, even if it is one of an OME set."""
+    """The file on its own, even if it is one of an OME or Micro-Manager set."""
     tifffile.logger().addHandler(faults := _Faults())
     try:
         with tifffile.TiffFile(path) as file:
-            siblings = set(re.findall(r'FileName="(.*?)"', file.ome_metadata or ""))
-        flags: Any = {"is_ome": False} if len(siblings) > 1 else {}
+            members = set(re.findall(r'urn:uuid:[^"<]*', file.ome_metadata or ""))
+        flags: Any = {"is_mmstack": False, "is_ndtiff": False}
+        flags |= {"is_ome": False} if len(members) > 1 else {}
         with tifffile.TiffFile(path, mode=mode, **flags) as file:
             if not file.series or not len(file.pages) or faults.messages:
                 raise ValueError(f"the file is truncated or damaged: {'; '.join(faults.messages)}")
@@ -95,8 +96,10 @@ def _chosen(pyramids: list[list[Any]], variable: str | None) -> int:
 
 
 def _check_whole(file: Any, series: Any) -> None:
+    if series.transform is not None:
+        raise ValueError("its samples are in a maker's own encoding, which cannot be written back")
     for page in series.pages:
-        if page is None:
+        if page is None or page.parent is not file:
             raise ValueError("some planes that its metadata lists are not in the file")
         ends = np.add(page.dataoffsets, page.databytecounts)
         if ends.max(initial=0) > file.filehandle.size:

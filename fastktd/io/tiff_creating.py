@@ -12,7 +12,21 @@ from fastktd.io.content import Content
 from fastktd.io.tiff_patching import lossless_compression
 
 # Tags that tifffile writes itself, that point into the old file, or that depend on the old dtype.
-_NOT_COPIED = {*tifffile.TIFF.TAG_FILTERED, 263, 270, 280, 281, 305, 320, 340, 341, 347}
+_NOT_COPIED = {
+    *tifffile.TIFF.TAG_FILTERED,
+    263,
+    270,
+    280,
+    281,
+    282,
+    283,
+    296,
+    305,
+    320,
+    340,
+    341,
+    347,
+}
 _NOT_COPIED |= {*range(512, 533), 34675}
 _POINTERS = {34665: "EXIF", 34853: "GPS"}
 _IMAGEJ_DTYPES = ("uint8", "uint16", "int16", "float32")
@@ -24,7 +38,8 @@ def _layout(content: Content) -> dict[str, Any]:
     samples, axis = content.with_alpha(), content.channel_axis
     photometric = {"RGB": "rgb", "CMYK": "separated", None: "minisblack"}[content.colours]
     layout: dict[str, Any] = {"photometric": photometric}
-    together = samples.ndim >= 3 and axis in (samples.ndim - 1, samples.ndim - 3)
+    several = isinstance(axis, int) and samples.ndim >= 3 and samples.shape[axis] > 1
+    together = several and axis in (samples.ndim - 1, samples.ndim - 3)
     if together and (content.colours or content.alpha is not None or axis == samples.ndim - 1):
         layout["planarconfig"] = "contig" if axis == samples.ndim - 1 else "separate"
     if content.alpha is not None:

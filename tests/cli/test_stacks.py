@@ -46,7 +46,7 @@ def test_a_stack_keeps_its_axes_and_calibration(run, kind, dtype):
     shape, channel_axis, settings = STACKS[kind]
     stack = noisy(smooth(*shape), dtype=np.uint16)
     tifffile.imwrite("in.tif", stack, resolution=(4, 2), **settings)
-    run("denoise in.tif -o out.tif", *(["--dtype", dtype] if dtype != "uint16" else []))
+    assert ";" not in run(f"denoise in.tif -o out.tif --dtype {dtype}")  # nothing to remark on
     expected = fastktd.denoise(stack, channel_axis=channel_axis, dtype=dtype, quality="fast")
     with tifffile.TiffFile("in.tif") as before, tifffile.TiffFile("out.tif") as after:
         old, new = before.series[0], after.series[0]
@@ -199,6 +199,26 @@ def test_a_pickled_member_of_an_archive_is_copied_unread(run):
     with zipfile.ZipFile("in.npz") as before, zipfile.ZipFile("out.npz") as after:
         assert after.read("extra.npy") == before.read("extra.npy")
         assert after.read("data.npy") != before.read("data.npy")
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [
+        ((20, 24), "?"),
+        ((20, 24, 1), "u1"),
+        ((3, 20, 24), "f4"),
+        ((20, 24, 2), "i2"),
+        ((6, 9, 8, 3), "f8"),
+    ],
+)
+def test_an_array_goes_to_tiff_and_back(run, shape, dtype):
+    array = (smooth(*shape) > 120 if dtype == "?" else smooth(*shape)).astype(dtype)
+    np.save("in.npy", array)
+    run("enhance in.npy --gain 0 -o out.tif")
+    with tifffile.TiffFile("out.tif") as file:
+        assert file.pages.first.photometric == tifffile.PHOTOMETRIC.MINISBLACK
+    run("enhance out.tif --gain 0 -o back.npy")
+    np.testing.assert_array_equal(np.load("back.npy"), array, strict=True)
 
 
 def test_the_library_options_reach_the_library(run):
