@@ -30,3 +30,8 @@ def compiled(function: Function, **overrides: Any) -> Function:
 def step(function: Function) -> Function:
     """Compile a function that only other compiled code calls; it is cached with its callers."""
     return njit(**_SETTINGS, no_cpython_wrapper=True)(function)
+
+
+def inlined(function: Function) -> Function:
+    """A `step` so small, or so often called, that it should be copied into its callers."""
+    return njit(**_SETTINGS, no_cpython_wrapper=True, forceinline=True)(function)

@@ -30,11 +30,23 @@ def _convolve(
         start = stop
 
 
+def gaussian_taps(width: float, reach: float = 3) -> Floats:
+    """A Gaussian of standard deviation `width` that sums to one, cut at `reach` times that."""
+    radius = math.ceil(reach * width)
+    taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / width) ** 2)
+    return (taps / taps.sum()).astype(np.float32)
+
+
+def convolve_lines(source: Floats, out: Floats, taps: Floats, length: int, stride: int) -> None:
+    """Correlate each run of `length` contiguous entries with an odd number of `taps`, `stride` apart."""
+    tasks = -(-source.size // _TASK_ENTRIES)
+    _convolve(tasks, source.reshape(-1), out.reshape(-1), taps, length, stride)
+
+
 def convolve_axis(source: Floats, taps: Floats, axis: int, out: Floats | None = None) -> Floats:
     """Correlate `source` with an odd number of `taps` along `axis`, with zeros beyond its ends."""
     source = np.ascontiguousarray(source)
     out = np.empty_like(source) if out is None else out
     stride = math.prod(source.shape[axis:][1:])
-    tasks = -(-source.size // _TASK_ENTRIES)
-    _convolve(tasks, source.ravel(), out.ravel(), taps, source.shape[axis] * stride, stride)
+    convolve_lines(source, out, taps, source.shape[axis] * stride, stride)
     return out

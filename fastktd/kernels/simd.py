@@ -187,3 +187,78 @@ _arithmetic("fdiv", operator.truediv, operator.itruediv)
 
 minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+def _bits_below(builder: Any, vector: Any, limit: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered("<", vector, limit), ir.IntType(vector.type.count))
+    return builder.zext(bits, _I64) if vector.type.count < 64 else bits
+
+
+#: `below(vector, limit)`: an integer whose bit i is set where lane i is under the limit.
+below = _lanewise(_bits_below, types.int64)
+
+
+def _bit_count(name: str, *extra: Any) -> Any:
+    @intrinsic
+    def count(typing: Any, bits: Any) -> Any:
+        return _operation(
+            types.int64, (types.int64,), lambda _, b, value: _call(b, name, _I64, value, *extra)
+        )
+
+    return count
+
+
+set_bits = _bit_count("llvm.ctpop.i64")
+lowest_bit = _bit_count("llvm.cttz.i64", ir.IntType(1)(0))
+
+
+@intrinsic
+def to_bits(typing: Any, scalar: Any) -> Any:
+    """A float32's bits. Positive floats sort as these do."""
+    return _operation(
+        types.int64, (types.float32,), lambda _, b, value: b.zext(b.bitcast(value, _I32), _I64)
+    )
+
+
+@intrinsic
+def from_bits(typing: Any, bits: Any) -> Any:
+    return _operation(
+        types.float32, (types.int64,), lambda _, b, value: b.bitcast(b.trunc(value, _I32), _F32)
+    )
+
+
+@intrinsic
+def numbered(typing: Any, vector: Any, first: Any, mask: Any) -> Any:
+    """`vector` with the bits in `mask` replaced by `first`, `first` + 1, ... across the lanes."""
+
+    def emit(context: Any, builder: Any, value: Any, start: Any, low: Any) -> Any:
+        words = ir.VectorType(_I32, vector.width)
+        start, low = (_splat(builder, builder.trunc(v, _I32), vector.width) for v in (start, low))
+        kept = builder.and_(builder.bitcast(value, words), builder.not_(low))
+        numbers = builder.add(start, words(list(range(vector.width))))
+        return builder.bitcast(builder.or_(kept, numbers), value.type)
+
+    return _operation(vector, (vector, types.int64, types.int64), emit)
+
+
+@intrinsic
+def transpose_tile(
+    typing: Any, source: Any, start: Any, stride: Any, target: Any, to: Any, to_stride: Any
+) -> Any:
+    """Copy a LANES × LANES tile, transposed, between flat positions with the given row strides."""
+
+    def emit(context: Any, builder: Any, *values: Any) -> None:
+        def rows(kind: Any, array: Any, first: Any, step: Any) -> list[Any]:
+            places = (builder.add(first, builder.mul(step, _I64(i))) for i in range(LANES))
+            return [_pointer(context, builder, kind, array, place, LANES) for place in places]
+
+        tile = [builder.load(row, align=4) for row in rows(source, *values[:3])]
+        half = LANES // 2
+        zips = [[s + i // 2 + i % 2 * LANES for i in range(LANES)] for s in (0, half)]
+        for _ in range(LANES.bit_length() - 1):  # that many perfect shuffles make a transpose
+            tile = [_shuffle(builder, tile[i], tile[i + half], z) for i in range(half) for z in zips]
+        for vector, row in zip(tile, rows(target, *values[3:]), strict=True):
+            builder.store(vector, row, 4)
+
+    whole = types.int64
+    return _operation(types.none, (source, whole, whole, target, whole, whole), emit)

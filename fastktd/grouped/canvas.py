@@ -1,0 +1,76 @@
+"""Where entries and patches lie in the kernels' flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+
+import numpy as np
+
+from fastktd.arrays import Array, Floats, Indices, Shape
+from fastktd.kernels.dense import buffer
+from fastktd.kernels.patches import RUN, Patch
+from fastktd.kernels.simd import LANES
+
+# A last axis shorter than this wastes vector lanes and padding, so the longest takes its place.
+_SHORT_ROW = 128
+
+
+def fast_order(shape: Shape) -> Shape:
+    """An order of the axes of `shape` that ends in a long one."""
+    last = len(shape) - 1
+    if shape[last] < min(_SHORT_ROW, max(shape)):
+        last = shape.index(max(shape))
+    return (*(axis for axis in range(len(shape)) if axis != last), last)
+
+
+def _odd_lines(entries: int) -> int:
+    """Round up to an odd number of cache lines, so that rows do not share cache sets."""
+    return (-(-entries // LANES) | 1) * LANES
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """A padded layout for arrays of (channels, *shape), where vectors may overrun a row's end."""
+
+    shape: Shape
+    strides: Shape
+    plane: int
+
+    @classmethod
+    def of(cls, shape: Shape) -> "Canvas":
+        strides = [1, _odd_lines(shape[-1] + RUN)]
+        for length in shape[-2::-1]:
+            strides.append(_odd_lines(strides[-1] * length))
+        return cls(shape, tuple(strides[-2::-1]), strides[-1] + 2 * LANES)
+
+    def zeros(self, channels: int) -> Floats:
+        return buffer(channels, self.plane)
+
+    def view(self, flat: Array) -> Array:
+        """The entries of a (channels, plane) array, without their padding."""
+        strides = tuple(flat.itemsize * stride for stride in (self.plane, *self.strides))
+        return np.ndarray((len(flat), *self.shape), flat.dtype, flat.data, 0, strides)
+
+    def holding(self, values: Array) -> Array:
+        """A padded copy of float32 or uint8 `values`."""
+        count = len(values)
+        flat = self.zeros(count) if values.dtype.kind == "f" else np.zeros((count, self.plane), "u1")
+        self.view(flat)[...] = values
+        return flat
+
+    def offsets(self, ranges: Sequence[range]) -> Indices:
+        """The flat offset of every combination of `ranges`, in C order."""
+        steps = (np.array(r, np.int64) * s for r, s in zip(ranges, self.strides, strict=True))
+        return reduce(np.add.outer, steps).ravel()
+
+
+@lru_cache(maxsize=64)
+def patch_on(canvas: Canvas, shape: Shape, taper: float) -> Patch:
+    """Patches of `shape`, blended with a Kaiser window whose β is `taper`."""
+    offsets = canvas.offsets([range(side) for side in shape])
+    along = np.arange(offsets.size) % shape[-1]
+    columns = np.flatnonzero(along % RUN == 0)
+    masks = (along[columns, None] + np.arange(RUN) < shape[-1]).astype(np.float32)
+    window = buffer(offsets.size + LANES)
+    window[: offsets.size] = reduce(np.multiply.outer, (np.kaiser(n, taper) for n in shape)).ravel()
+    return Patch(offsets, offsets[columns], columns, masks, window)

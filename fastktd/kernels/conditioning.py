@@ -1,0 +1,191 @@
+"""A filling pass: each group of similar patches is a Gaussian, conditioned on what is observed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastktd.arrays import Array, Floats, Indices
+from fastktd.kernels.compiling import inlined
+from fastktd.kernels.dense import (
+    ZERO, gram, matrices, partial_cholesky, product, scale_and_add, trace,
+)
+from fastktd.kernels.parallel import kernel
+from fastktd.kernels.patches import (
+    Matches, Patch, Search, blend, centre, gather, match, own_matches, reference, reference_count,
+)
+from fastktd.kernels.simd import LANES, at, load, maximum, put, store
+
+#: The bits of an entry's state.
+OBSERVED, WANTED = 1, 2
+_LEAST_VARIANCE = np.float32(1e-12)
+_SCALES, _VARIANCES, _WEIGHTS = 0, 1, 2  # rows of the scratch `vectors`
+_RUN_ENTRIES = 1 << 14
+
+
+class Conditioning(NamedTuple):
+    """Covariances are in units of the group's mean variance, v."""
+
+    group: int
+    solved: int  # the nearest patches, which are filled and blended
+    averaged: int  # the nearest patches, which give the mean of every channel but the first
+    ridge: np.float32
+    noise: np.float32  # the variance of the noise on observed entries, in the data's units
+    doubt: np.float32  # added to each conditional variance before it becomes a weight
+
+
+class ConditionScratch(NamedTuple):
+    rows: Floats
+    covariance: Floats
+    factor: Floats
+    means: Floats
+    surprises: Floats
+    results: Floats
+    vectors: Floats
+    pivots: Indices
+
+    @classmethod
+    def of(cls, workers: int, group: int, size: int, channels: int) -> "ConditionScratch":
+        rows, covariance, factor, means, surprises, results, vectors = (
+            matrices(workers, count, size)
+            for count in (group, size, size, channels, channels, channels, 3)
+        )
+        pivots = np.zeros((workers, size + LANES), np.int64)
+        return cls(rows, covariance, factor, means, surprises, results, vectors, pivots)
+
+
+@inlined
+def _is_wanted(state: Array, base: int, patch: Patch) -> bool:
+    for entry in range(patch.offsets.size):  # noqa: SIM110  (Numba has no generators in any())
+        if at(state, base + at(patch.offsets, entry)) & WANTED:
+            return True
+    return False
+
+
+@inlined
+def _list_observed(pivots: Indices, state: Array, base: int, patch: Patch) -> int:
+    count = 0
+    for entry in range(patch.offsets.size):
+        put(pivots, count, entry)
+        count += at(state, base + at(patch.offsets, entry)) & OBSERVED
+    return count
+
+
+@inlined
+def _learn(
+    s: ConditionScratch, estimate: Floats, found: Matches, patch: Patch, prior: Floats,
+    how: Conditioning,
+) -> float:  # fmt: skip
+    """Each channel's mean μ, and the first one's covariance C = sample / v + prior. Returns v."""
+    size = patch.offsets.size
+    for channel in range(estimate.shape[0] - 1, -1, -1):
+        count = how.averaged if channel else how.group
+        gather(s.rows, estimate, channel * estimate.shape[1], found.bases, count, patch)
+        centre(s.rows, count, size, s.means, channel)
+    gram(s.covariance, s.rows, how.group, size)
+    variance = trace(s.covariance, size) / np.float32(size * how.group) + _LEAST_VARIANCE
+    scale_and_add(s.covariance, size, np.float32(1 / how.group) / variance, prior)
+    for entry in range(size):
+        diagonal = at(s.covariance, entry * s.covariance.shape[1] + entry)
+        put(s.vectors, _VARIANCES * s.vectors.shape[1] + entry, diagonal)
+    return variance
+
+
+@inlined
+def _predict(s: ConditionScratch, data: Floats, base: int, seen: int, patch: Patch) -> None:
+    """results = C[:, o] (C[o, o] + ridge·I)⁻¹ (y[o] − μ[o]) for each channel, from the factor."""
+    stride, channels = s.factor.shape[1], data.shape[0]
+    for row in range(seen):
+        pivot = at(s.pivots, row)
+        place = base + at(patch.offsets, pivot)
+        for channel in range(channels):
+            surprise = at(data, channel * data.shape[1] + place) - at(s.means, channel * stride + pivot)
+            for earlier in range(row):
+                explained = at(s.surprises, channel * stride + earlier)
+                surprise -= explained * at(s.factor, earlier * stride + pivot)
+            put(s.surprises, channel * stride + row, surprise * at(s.vectors, row))
+    product(s.results, s.surprises, s.factor, channels, seen, patch.offsets.size)
+
+
+@inlined
+def _weigh(
+    s: ConditionScratch, seen: int, channels: int, confidence: float, doubt: float, patch: Patch
+) -> None:
+    """Weights that fall with each entry's conditional variance, and results = (μ + results) · them."""
+    stride = s.factor.shape[1]
+    for column in range(0, patch.offsets.size, LANES):
+        left = load(s.vectors, _VARIANCES * stride + column, LANES)
+        for row in range(seen):
+            explained = load(s.factor, row * stride + column, LANES)
+            left = left - explained * explained
+        weights = load(patch.taper, column, LANES) * confidence / (maximum(left, 0) + doubt)
+        store(s.vectors, _WEIGHTS * stride + column, weights)
+        for place in range(column, channels * stride, stride):
+            value = load(s.results, place, LANES) + load(s.means, place, LANES)
+            store(s.results, place, value * weights)
+
+
+@kernel
+def condition_groups(
+    task: int, worker: int, search: Search, every: Matches, patch: Patch, how: Conditioning,
+    scratch: ConditionScratch, prior: Floats, data: Floats, state: Array, estimate: Floats,
+    guide: Floats, sums: Floats, totals: Floats,
+) -> None:  # fmt: skip
+    """Add one tile's weighted conditional means to `sums` and their weights to `totals`.
+
+    `data` (read only where observed), `estimate` and `sums` are (channels, plane) canvases. The
+    channels share one plane of `state`, `guide` and `totals`, one covariance and its factor.
+    """
+    found, size, channels = own_matches(every, worker), patch.offsets.size, data.shape[0]
+    s = ConditionScratch(
+        scratch.rows[worker], scratch.covariance[worker], scratch.factor[worker],
+        scratch.means[worker], scratch.surprises[worker], scratch.results[worker],
+        scratch.vectors[worker], scratch.pivots[worker],
+    )  # fmt: skip
+    for number in range(reference_count(search, task)):
+        base, origin, own = reference(search, task, number)
+        if not (_is_wanted(state, base, patch) and _list_observed(s.pivots, state, base, patch)):
+            continue
+        match(found, guide, search, base, origin, own, how.group)
+        variance = _learn(s, estimate, found, patch, prior, how)
+        ridge, confidence = how.ridge + how.noise / variance, variance ** np.float32(-0.75)
+        for member in range(how.solved):
+            base = at(found.bases, member)
+            seen = _list_observed(s.pivots, state, base, patch) if _is_wanted(state, base, patch) else 0
+            if not seen:
+                continue
+            partial_cholesky(s.factor, s.vectors[_SCALES], s.covariance, size, s.pivots, seen, ridge)
+            _predict(s, data, base, seen, patch)
+            _weigh(s, seen, channels, confidence, how.doubt, patch)
+            for channel in range(channels):
+                blend(sums, channel * data.shape[1] + base, s.results, channel, patch)
+            blend(totals, base, s.vectors, ZERO + _WEIGHTS, patch)
+
+
+@kernel
+def _advance(
+    task: int, worker: int, estimate: Floats, last: Floats, sums: Floats, totals: Floats,
+    state: Array, momentum: float,
+) -> None:  # fmt: skip
+    start, stop = task * _RUN_ENTRIES, min((task + 1) * _RUN_ENTRIES, state.size)
+    for plane in range(0, estimate.size, state.size):
+        for i in range(start, stop):
+            total, before = at(totals, i), at(last, plane + i)
+            moved = (total > 0) & (at(state, i) & WANTED > 0)
+            blended = at(sums, plane + i) / total
+            now = blended if moved else before
+            put(last, plane + i, now)
+            put(estimate, plane + i, now + momentum * (now - before))
+            put(sums, plane + i, 0)
+    for i in range(start, stop):
+        put(totals, i, 0)
+
+
+def advance(
+    estimate: Floats, last: Floats, sums: Floats, totals: Floats, state: Array, momentum: float
+) -> None:
+    """last = sums / totals where wanted, and estimate = that plus `momentum` times the step.
+
+    Clears `sums` and `totals`.
+    """
+    tasks = -(-state.size // _RUN_ENTRIES)
+    _advance(tasks, estimate, last, sums, totals, state, np.float32(momentum))
