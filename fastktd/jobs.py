@@ -63,14 +63,11 @@ class Filling(Job):
         return self._filler
 
     def settle(self, sample: Problem) -> Shape | None:
-        if not sample.gaps.any():
-            choosing.filler(self.method, sample)  # a wrong method is an error all the same
-            return (0,) * sample.values.ndim
         return self._settled(sample).overlap(sample.values.shape)
 
     def estimate(self, problem: Problem, report: Report) -> Floats:
         if not problem.gaps.any():
-            Filling.settle(self, problem)
+            choosing.filler(self.method, problem)  # a wrong method is an error all the same
             return problem.values
         return self._settled(problem).fill(problem, report)
 

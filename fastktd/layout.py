@@ -13,6 +13,7 @@ from fastktd.arrays import Array, Bools, Shape
 
 MAX_AXES = 5
 _MAX_AUTO_CHANNELS = 4
+_MOST_NAMED = 10  # slices, in a warning
 # Arrays are converted in slabs of this many entries, whose temporaries stay in the cache.
 _SLAB_ENTRIES = 1 << 16
 
@@ -121,15 +122,12 @@ def warn_of_empty_slices(layout: Layout, observed: Bools, gaps: Bools, stackleve
         axes.append(layout.channel_axis)
     for axis in axes:
         others = tuple(a for a in range(observed.ndim) if a != layout.inner_axis(axis))
-        empty = ~observed.any(others)
-        if (
-            empty.any()
-            and (found := np.flatnonzero((empty & gaps.any(others))[: layout.shape[axis]])).size
-        ):
+        empty = ~observed.any(others)[: layout.shape[axis]]
+        found = np.flatnonzero(empty & gaps.any(others)[: empty.size]) if empty.any() else ()
+        if len(found):
             what = "channel" if axis == layout.channel_axis else "slice"
-            listed = ", ".join(map(str, found[:10])) + (", ..." if found.size > 10 else "")
+            listed = ", ".join(map(str, found[:_MOST_NAMED])) + ", ..." * (len(found) > _MOST_NAMED)
             warnings.warn(
-                f"{what} {listed} along axis {axis} has no observed entry, so its fill is a "
-                f"guess from the other {what}s",
+                f"{what} {listed} along axis {axis} has no observed entry, so its fill is a guess",
                 stacklevel=stacklevel,
             )

@@ -66,25 +66,20 @@ class Problem:
         `keep_means` rounds to integers in a way that preserves local averages.
         """
         result = self._kept(replace, checked_dtype(dtype, self.data.dtype))
-        real = not np.iscomplexobj(result)
         exact = _working_dtype(self.data.real.dtype, result.real.dtype)
-        largest = np.finfo(exact).max
-        dither = keep_means and result.dtype.kind in "iu"
+        real, largest = not np.iscomplexobj(result), np.finfo(exact).max
+        limits = 0 if nonnegative and real else -largest, largest
         for channels, target in self.layout.parts(result):
             offsets = _per_channel(self.scaling.offset[channels].astype(exact), target.ndim)
             for slab in slabs(target.shape):
                 here = replace[channels][slab]
-                count = np.count_nonzero(here)
-                if not count:
+                if not (count := np.count_nonzero(here)):
                     continue
                 few = count < _FEW * here.size
                 pick: Any = np.unravel_index(np.flatnonzero(here), here.shape) if few else ...
-                with np.errstate(over="ignore", invalid="ignore"):
-                    new = np.multiply(
-                        estimate[channels][slab][pick], self.scaling.scale, dtype=exact
-                    )
-                    new += np.broadcast_to(offsets[slab[0]], here.shape)[pick]
-                np.clip(new, 0 if nonnegative and real else -largest, largest, out=new)
+                offset = np.broadcast_to(offsets[slab[0]], here.shape)[pick]
+                new = _unscaled(estimate[channels][slab][pick], self.scaling.scale, offset, limits)
+                dither = keep_means and result.dtype.kind in "iu"
                 thresholds = even_thresholds(slab)[pick] if dither else None
                 new = cast(new, target.dtype, self.nodata if real else None, thresholds)
                 whole = few or count == here.size
@@ -123,6 +118,14 @@ class Problem:
                 )
             result[marked] = self.nodata
         return result
+
+
+def _unscaled(values: Floats, scale: float, offset: Array, limits: tuple[Any, Any]) -> Array:
+    """`values` in the user's units, with the precision of `offset`."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        result = np.multiply(values, scale, dtype=offset.dtype)
+        result += offset
+    return result.clip(*limits, out=result)
 
 
 def _per_channel(values: Array, ndim: int) -> Array:

@@ -69,7 +69,9 @@ def test_each_column_keeps_its_dtype_and_its_exact_values(frame):
     holed = mixed.copy()
     holed.iloc[7, [0, 1, 3]] = np.nan
     result = fastktd.complete(holed)
-    pd.testing.assert_frame_equal(result.drop(frame.index[7]), mixed.drop(frame.index[7]), check_exact=True)
+    pd.testing.assert_frame_equal(
+        result.drop(frame.index[7]), mixed.drop(frame.index[7]), check_exact=True
+    )
     assert not result.isna().any(axis=None)
     assert holed.isna().sum(axis=None) == 3
     assert set(fastktd.complete(holed, dtype="f4").dtypes) == {np.dtype("f4")}

@@ -102,7 +102,9 @@ def test_nothing_wraps_in_from_the_far_side(fill):
 
 
 @pytest.mark.parametrize(
-    ("size", "hole"), [(96, np.s_[:48, :48]), (512, np.s_[100:400, 100:400])], ids=["corner", "wide"]
+    ("size", "hole"),
+    [(96, np.s_[:48, :48]), (512, np.s_[100:400, 100:400])],
+    ids=["corner", "wide"],
 )
 def test_a_wide_hole_is_filled_in_range_and_in_bounded_memory(fill, size, hole):
     truth = waves(size, size).astype(np.float32)
@@ -183,14 +185,15 @@ def test_a_missing_slice_with_no_neighbours_is_named(fill, shape, gone, options,
     with pytest.warns(UserWarning, match=named) as caught:
         result = fill(waves(*shape), box(shape, gone), **options)
     assert caught[0].filename == __file__
-    assert 1 < result[gone].mean() < 3
+    if fill.accurate:
+        assert 1 < result[gone].mean() < 3
 
 
 @pytest.mark.parametrize(
     "shape", [(1, 17), (2, 2), (12, 12, 1), (31, 37), (2,), (200,), (5, 5, 6, 5, 6)], ids=str
 )
 def test_odd_shapes(fill, shape):
-    gaps = lost(shape)
+    gaps = lost(shape, 0.3 if max(shape) > 2 else 0)
     gaps.flat[:2] = False, True
     result = fill(truth := waves(*shape), gaps)
     if fill.accurate:

@@ -7,8 +7,8 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-from dask.core import flatten
 from dask._task_spec import Task, TaskRef, convert_legacy_graph
+from dask.core import flatten
 from numpy.typing import DTypeLike
 
 from fastktd.arrays import Array, Shape
@@ -102,7 +102,9 @@ def _overview(tallies: Any, layout: Layout) -> Any:
     names = {
         key: (f"{name}-part", i) for i, key in enumerate(sorted(graph.keys() - stored, key=str))
     }
-    tasks = {new: graph[old].substitute(names, key=new) for old, new in names.items()}
+    tasks: dict[Any, Any] = {
+        new: graph[old].substitute(names, key=new) for old, new in names.items()
+    }
     last = (name, *[0] * tallies.ndim)
     tasks[last] = Task(last, _gathered, layout, *(TaskRef(names[key]) for key in keys))
     return da.Array(tasks | stored, name, ((1,),) * tallies.ndim, object)

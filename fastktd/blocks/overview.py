@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fastktd.arrays import Array, Bools, Floats, Shape
+from fastktd.arrays import Array, Floats, Shape
 from fastktd.blocks.grid import Block, Region
 from fastktd.blocks.source import Piece
 from fastktd.kernels.threads import budget
 from fastktd.layout import Layout, warn_of_empty_slices
-from fastktd.problem import prepare
+from fastktd.problem import Problem, prepare
 from fastktd.rough import rough_fill
 from fastktd.scaling import Scaling, none_negative
 
@@ -94,16 +94,18 @@ class Overview:
             values = low + weight * (high - low)
         return values
 
-    def steadied(self, estimate: Floats, observed: Bools, region: Region, margin: Shape) -> Floats:
-        """`estimate`, giving way to the overview as the nearest data recedes to `margin`.
+    def seeded(self, problem: Problem, region: Region, margin: Shape) -> Problem:
+        """A block's `problem`, with the depths of its holes taken from the overview as if observed.
 
-        Two blocks see the same data within the margin of their seam, so they agree on this.
+        Those are the gaps with no data within half of `margin`. Two blocks agree on them round
+        their seam, and the method is left holes that it can see across.
         """
-        from scipy import ndimage
+        from scipy.ndimage import maximum_filter
 
-        reach = self.layout.in_order(margin, 0)[1:]
-        near = ndimage.maximum_filter(observed.any(0), [2 * (r - r // 4) + 1 for r in reach])
-        if near.all():
-            return estimate
-        trust = ndimage.uniform_filter(near.astype(np.float32), [2 * (r // 4) + 1 for r in reach])
-        return estimate + (1 - trust) * (self.enlarged(region) - estimate)
+        window = [reach // 2 * 2 + 1 for reach in self.layout.in_order(margin, 0)[1:]]
+        deep = problem.gaps & ~maximum_filter(problem.observed.any(0), window)
+        if not deep.any():
+            return problem
+        values = np.where(deep, self.enlarged(region), problem.values)
+        observed, gaps = problem.observed | deep, problem.gaps & ~deep
+        return replace(problem, values=values, observed=observed, gaps=gaps)

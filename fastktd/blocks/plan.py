@@ -69,9 +69,12 @@ class Plan:
     def _result(self, piece: Piece, block: Block, overview: Overview | None) -> Array:
         nonnegative = overview is not None and overview.nonnegative
         problem = prepare(**piece, scaling=replace(self.scaling, nonnegative=nonnegative))
-        estimate = self.job.estimate(problem, silent) if problem.observed.any() else problem.values
+        posed = problem
         if overview and shape_of(block.padded) != self.layout.shape and problem.gaps.any():
-            estimate = overview.steadied(estimate, problem.observed, block.padded, self.margin)
+            posed = overview.seeded(problem, block.padded, self.margin)
+        estimate = self.job.estimate(posed, silent) if posed.observed.any() else posed.values
+        if posed is not problem:  # a filler need not return the entries that it was given
+            estimate = np.where(problem.gaps & posed.observed, posed.values, estimate)
         result = self.job.merged(problem, estimate, self.dtype)
         result = remasked(piece["data"], problem, result, self.job.replaced(problem))
         return result[within(block.core, block.padded)]

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from itertools import product
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,14 @@ _MOST_RUNS, _SHORTEST_RUN = 4, 64
 #: A region in memory, as the keywords of `prepare`. The masks have the data's shape.
 Piece = dict[str, Any]
 Result = TypeVar("Result")
+
+
+class _Merit(NamedTuple):
+    """How good a sample some region would make; the better compares greater."""
+
+    has_data: bool
+    has_gaps: bool  # or needs none
+    varied: int  # the observed entries that differ from the first
 
 
 def cut(piece: Piece, region: Region) -> Piece:
@@ -92,16 +100,25 @@ class Source(ABC):
         is the whole array searched for a region that does.
         """
         lengths = _sample_shape(self.layout)
-        whole = list(zip(lengths, self.layout.shape, strict=True))
-        piece = self._mosaic([_spread_runs(*pair) for pair in whole])
-        if lengths != self.layout.shape and not all(_merit(piece, with_gaps)[0][:3]):
-            merit, centre = max(self.each(partial(_best_place, with_gaps=with_gaps)))
-            if not merit[0]:
-                raise ValueError(NOTHING_OBSERVED)
-            starts = np.clip(np.subtract(centre, np.array(lengths) // 2), 0, np.ptp(whole, axis=1))
-            runs = [[slice(s, s + n)] for s, n in zip(starts.tolist(), lengths, strict=True)]
-            piece = self._mosaic(runs)
+        piece = self._mosaic(list(map(_spread_runs, lengths, self.layout.shape)))
+        if lengths != self.layout.shape and not all(_merit(piece, with_gaps)[0]):
+            piece = self._searched(lengths, with_gaps)
         return prepare(**piece)
+
+    def _searched(self, lengths: Shape, with_gaps: bool) -> Piece:
+        """The region of `lengths` round the most telling place in the array."""
+        found = sorted(self.each(partial(_best_place, with_gaps=with_gaps)))
+        if not found[-1][0].has_data:
+            raise ValueError(NOTHING_OBSERVED)
+        places = [found[-1][1]]
+        if not found[-1][0].has_gaps:  # any gaps are whole blocks: try the first one's corner
+            places += [place for merit, place in found if merit.has_gaps][:1]
+        pieces = []
+        for place in places:
+            last = np.subtract(self.layout.shape, lengths)
+            starts = np.clip(np.subtract(place, np.array(lengths) // 2), 0, last).tolist()
+            pieces += self.read([tuple(map(slice, starts, np.add(starts, lengths).tolist()))])
+        return max(pieces, key=lambda piece: _merit(piece, with_gaps)[0])
 
     def _mosaic(self, runs: list[list[slice]]) -> Piece:
         pieces = self.read(list(product(*runs)))
@@ -136,7 +153,7 @@ def _joined(tiles: list[Array], counts: Shape) -> Array:
     return tiles[0]
 
 
-def _merit(piece: Piece, with_gaps: bool) -> tuple[tuple[int, ...], Bools]:
+def _merit(piece: Piece, with_gaps: bool) -> tuple[_Merit, Bools]:
     """How good a sample `piece` would make, and the entries that a sample should lie round."""
     data = numeric(piece["data"])
     observed, gaps = np.empty(data.shape, bool), np.empty(data.shape, bool)
@@ -146,7 +163,7 @@ def _merit(piece: Piece, with_gaps: bool) -> tuple[tuple[int, ...], Bools]:
     )
     varied = observed & (data != data.flat[observed.argmax()])
     count, has_gaps = int(np.count_nonzero(varied)), with_gaps and bool(gaps.any())
-    merit = bool(observed.any()), has_gaps or not with_gaps, bool(count), count
+    merit = _Merit(bool(observed.any()), has_gaps or not with_gaps, count)
     if has_gaps:  # the rims of gaps, since the middle of a wide one shows no data
         rims = (np.roll(gaps, shift, axis) for axis in range(gaps.ndim) for shift in (-1, 1))
         if (rim := observed & reduce(np.logical_or, rims)).any():
@@ -154,7 +171,7 @@ def _merit(piece: Piece, with_gaps: bool) -> tuple[tuple[int, ...], Bools]:
     return merit, varied if count else observed
 
 
-def _best_place(piece: Piece, block: Block, with_gaps: bool) -> tuple[tuple[int, ...], Shape]:
+def _best_place(piece: Piece, block: Block, with_gaps: bool) -> tuple[_Merit, Shape]:
     """A block's merit, and a place in it to sample round."""
     merit, marked = _merit(piece, with_gaps)
     places = np.flatnonzero(marked)

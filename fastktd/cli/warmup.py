@@ -25,6 +25,12 @@ def _noisy_waves(shape: Shape) -> Array:
     return np.sin(sum(np.indices(shape)) / 5) + rng.normal(0, 0.1, shape)
 
 
+def _from_a_sensor() -> Array:
+    """A ramp whose noise grows with brightness, is shared by neighbours, and is clipped."""
+    counts = np.random.default_rng(2).poisson(np.linspace(0, 150, 257), (256, 257))
+    return np.minimum(counts[:, 1:] + counts[:, :-1], 255).astype(np.uint8)
+
+
 def _with_gaps(data: Array) -> Iterator[Array]:
     """`data` with entries lost at random, with whole lines lost, and with one hole."""
     rng = np.random.default_rng(1)
@@ -48,10 +54,12 @@ def _calls() -> Iterator[Callable[[], object]]:
             yield partial(fastktd.complete, holed, 0.1, **options)
     picture = _noisy_waves((48, 48))
     yield partial(fastktd.enhance, picture)
+    yield partial(fastktd.complete, next(_with_gaps(picture)), method=fastktd.KTD(smoothness=1e-3))
+    yield partial(fastktd.denoise, _from_a_sensor())
     for method in ("lowrank", "lrd"):
         yield partial(fastktd.denoise, picture, method=method)
     for holed in _with_gaps(picture):
-        yield partial(fastktd.complete, holed, unordered_axes=0)
+        yield partial(fastktd.complete, holed, unordered_axes=1)
         for method in ("lowrank", "lrd", "ktd"):
             yield partial(fastktd.complete, holed, method=method)
 

@@ -4,11 +4,12 @@ import weakref
 import dask.array as da
 import numpy as np
 import pytest
+import skimage.data
 
 import fastktd
 from asv_benchmarks import samples
 
-TRUTH = samples.grey((300, 340))
+TRUTH = np.float32(skimage.data.camera()[100:400, 100:440] / 255)  # Lav Varshney, CC0
 NOISY = samples.noisy(TRUTH, 0.08)
 HOLED = samples.dropped(TRUTH, 0.6)
 
@@ -44,6 +45,13 @@ def test_blocks_match_the_result_in_memory(verb, data, options):
     result = verb(lazy, **options)
     assert (result.chunks, result.dtype) == (lazy.chunks, lazy.dtype)
     assert decibels_lost(result.compute(), verb(data, **options), TRUTH) < 0.05
+
+
+def test_colour_blocks_match_the_result_in_memory():
+    truth = skimage.data.astronaut()[:384, :384] / 255  # NASA, public domain
+    noisy = samples.noisy(truth, 0.1)
+    result = fastktd.denoise(da.from_array(noisy, 128)).compute()
+    assert decibels_lost(result, fastktd.denoise(noisy), truth) < 0.05
 
 
 def test_one_chunk_gives_the_result_in_memory_with_any_method():
@@ -121,6 +129,16 @@ def test_a_gap_and_a_sign_that_the_sample_misses():
     result = fastktd.complete(da.from_array(data, 150)).compute()
     np.testing.assert_allclose(result, truth, atol=0.3)
     np.testing.assert_array_equal(fastktd.complete(da.from_array(truth, 150)), truth)
+
+
+@pytest.mark.usefixtures("_small_sample")
+@pytest.mark.parametrize("method", ["auto", "ktd", "lrd"])
+def test_a_missing_frame_that_is_a_chunk_of_its_own(method):
+    truth = samples.video((60, 48, 48))
+    data = truth.copy()
+    data[4] = np.nan
+    result = fastktd.complete(da.from_array(data, (1, 48, 48)), method=method).compute()
+    assert decibels_lost(result, fastktd.complete(data, method=method), truth) < 0.5
 
 
 def test_a_hole_wider_than_a_block_is_filled_without_seams():

@@ -81,7 +81,9 @@ def test_a_dataset_names_its_own_gaps(version, dtype):
     arrays = {"a": (("y", "x"), holed), "b": (("y", "x"), holed)}
     dataset = xr.Dataset(arrays, {"y": np.arange(80)})
     dataset.to_zarr("in.zarr", zarr_format=version, encoding={"a": {"_FillValue": -9999}})
-    assert "--variable: a (80x90 float32), b (80x90 float32)" in run("complete in.zarr -o o.zarr", 1)
+    assert "--variable: a (80x90 float32), b (80x90 float32)" in run(
+        "complete in.zarr -o o.zarr", 1
+    )
     run(f"complete in.zarr -o out.zarr --variable a {dtype}")
     result = xr.open_zarr("out.zarr")
     assert result["a"].dtype == ("f8" if dtype else "f4")
