@@ -9,7 +9,7 @@ from fastktd.arrays import Bools, Floats
 from fastktd.lowrank.gaussian import PRIORS, Gaussian
 from fastktd.lowrank.linear import Linear, interpolated
 from fastktd.lowrank.polyadic import Polyadic
-from fastktd.lowrank.series import Standardised, others
+from fastktd.lowrank.series import Standardised, others, series_axes
 from fastktd.lowrank.tiles import Frame, Tile, each_tile, in_threads, tiles
 from fastktd.lowrank.trial import blends, gap_kinds, hidden_entries
 from fastktd.problem import Problem
@@ -38,7 +38,7 @@ class Model(Protocol):
 
 
 def fill(problem: Problem, effort: Effort, report: Report) -> Floats:
-    unordered = (0, *problem.unordered)
+    unordered = series_axes(problem.values, problem.observed, problem.unordered)
     ordered = [axis for axis in range(problem.values.ndim) if axis not in unordered]
     table = Standardised.of(problem.values, problem.observed, unordered)
     estimate = table.values.copy()

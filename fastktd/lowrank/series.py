@@ -17,6 +17,9 @@ _WILD_JUMP, _MOST_WILD, _ENTRIES_PER_WILD, _FEWEST_TO_JUDGE = 30, 8, 100, 8
 _FEWEST_CONSTANT = 4
 # The variance of log(variance), times the count: 2 for Gaussian data, and real tails are heavier.
 _LOG_VARIANCE_NOISE = 4.0
+# Slices are in different units if their variances jump from one to the next, and are usually
+# smaller than those along the unordered axes, by about this natural logarithm: a factor of 100.
+_UNITS_APART = 4.6
 
 
 def others(array: Array, axis: int) -> tuple[int, ...]:
@@ -39,7 +42,30 @@ def _moments(values: Floats, observed: Bools, axis: int) -> tuple[Doubles, Doubl
 
 def _inner_spread(values: Floats, observed: Bools, axis: int) -> float:
     variance = _moments(values, observed, axis)[2]
-    return float(np.log(variance[variance > 0]).mean()) if variance.any() else np.inf
+    return float(np.median(np.log(variance[variance > 0]))) if variance.any() else np.inf
+
+
+def series_axes(values: Floats, observed: Bools, unordered: Sequence[int]) -> list[int]:
+    """The channels, the `unordered` axes, and any other whose slices are in different units.
+
+    In samples × quantities, it is natural to call only the samples unordered.
+    """
+    found = [0, *unordered]
+    for axis in sorted(set(range(values.ndim)) - set(found)) if unordered else ():
+        if values.size < _FEWEST_TO_JUDGE * values.shape[axis]:
+            continue
+        count, _, variance = _moments(values, observed, axis)
+        logs = np.log(variance[variance > 0])
+        if (
+            count.min() < _FEWEST_TO_JUDGE
+            or logs.size < 2
+            or np.mean(np.diff(logs) ** 2) < _UNITS_APART
+        ):
+            continue
+        within = min(_inner_spread(values, observed, other) for other in unordered)
+        if np.median(logs) < within - _UNITS_APART < np.inf:
+            found.append(axis)
+    return found
 
 
 def _wild(values: Floats, observed: Bools, axis: int) -> Bools:

@@ -71,6 +71,15 @@ def test_each_series_is_filled_on_its_own_scale(unordered_axes):
     assert np.abs((fill(data, unordered_axes) - truth) / scales).max() < 0.1
 
 
+@pytest.mark.parametrize("unordered_axes", [0, 1, (0, 1)])
+def test_quantities_in_different_units_are_each_filled_in_their_own(unordered_axes):
+    rng = np.random.default_rng(0)
+    plain = rng.normal(size=(300, 2)) @ rng.normal(size=(2, 10)) + rng.normal(5, 0.1, (300, 10))
+    units = rng.permutation(np.geomspace(1e-3, 1e6, 10))
+    data = samples.dropped(plain, 0.2)
+    assert error(fill(data * units, unordered_axes) / units, plain, data) < 0.2
+
+
 def test_a_slice_on_an_ordered_axis_is_filled_from_its_neighbours():
     truth = samples.table((20, 9, 60))
     data = without(truth, np.s_[:, :, 31])
