@@ -14,16 +14,17 @@ _BINS = 12
 _BIN_ENTRIES = 1 << 11  # the fewest in a bin
 # Texture that raises the lower band by one unit raises the measured band by up to about this.
 _LEAK = 0.4
+_USUAL_FALL = 0.25  # in photographs, the middle band's excess as a share of the low band's
 _AT_FLOOR = 0.3  # the share of a bin's tiles that are at its floor if that is noise
 # The variance must surely differ by this factor between bins; less is not worth a curve.
 _EVIDENCE = 1.3
+_SPARSE_COUNT = 0.5  # below this mean count, a denoiser loses over 2% of the brightness
 _STANDARD_ERRORS = 2.5
 _SMOOTHING = 1.2  # in bins
 _DOUBLINGS = 10  # of the variance, followed beyond the brightest bin
-_ANSCOMBE = 3 / 8
+_ANSCOMBE = 0.6  # his 3/8 is for pure counts; a detector's gain adds spread of its own
 _MET = 0.7  # a bin is evened out if it reaches this share of the best bin's variance
-_CALM = 2.0  # tiles up to this loudness show how the curve shifts a mean
-_SHIFT_ENTRIES = 1 << 11  # about this many from each bin
+_SHIFT_ENTRIES = 1 << 11  # from each bin, to see how the curve shifts a mean
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,15 @@ class Bins:
 
     members: Indices  # which tiles
     entries: Floats
-    calm: Bools  # the tiles that hold little but noise
     brightness: Doubles
     variance: Doubles
     texture: Doubles  # how much of `variance` may be signal
     error: Doubles  # the relative standard error of `variance`
+
+    def are_sparse(self) -> bool:
+        """Whether these are counts that are mostly zero; a mean count is (mean / σ)²."""
+        above = self.brightness.mean(1) - self.entries.min((1, 2, 3))
+        return bool(np.median(ratio(above**2, self.variance.mean(1))) < _SPARSE_COUNT)
 
     def vary(self) -> bool:
         """Whether the noise differs between bins by more than texture and chance explain."""
@@ -44,41 +49,59 @@ class Bins:
         if not live.any():
             return False
         margin = _STANDARD_ERRORS * self.error
-        least = ((self.variance - self.texture) / (1 + margin)).max(1)
+        sure = (self.variance - self.texture) / (1 + margin)
+        # One loud bin may be one textured object. The brightest is let off, as it spans the most.
+        least = np.maximum(np.minimum(sure[:, 1:], sure[:, :-1]).max(1), sure[:, -1])
         most = (self.variance * (1 + margin)).min(1)
         factors = np.clip(ratio(least, most)[live], 0.5, 4)
         return bool(np.log(factors).mean() > np.log(_EVIDENCE))
 
 
-def measure(tiles: Tiles, whole: Floor, white: bool) -> Bins | None:
-    """The noise by brightness; None if the tiles are too few."""
-    energy, live = tiles.energy, tiles.live
-    channels, _, size = energy.shape
+def _sorted_by(means: Floats, live: Bools, bins: int) -> Indices:
+    """Each channel's live tiles in bins of equal size; a channel with fewer repeats some."""
     counts = live.sum(1)
-    bins = min(_BINS, counts.max() * size // _BIN_ENTRIES)
-    if bins < 3:
-        return None
-    lower, middle, _ = bands(tiles)
-    # Correlated noise has little left at the highest frequencies but rounding.
-    band = cleanest(tiles, whole) if white else middle
-    means = tiles.entries.mean(2)
     picks = np.linspace(0, np.maximum(counts - 1, 0), counts.max() // bins * bins, axis=1)
     order = np.take_along_axis(np.argsort(np.where(live, means, np.inf)), picks.astype(int), 1)
-    rows, grouped = (np.arange(channels)[:, None], order), (channels, bins, -1)
-    expected = whole.spectrum.repeat(bins, 0)
-    found = floor(energy[rows].reshape(channels * bins, -1, size), tiles, expected)
-    spectrum, quiet = found.spectrum.reshape(grouped), found.quiet.mean(1).reshape(grouped)
-    variance, below = spectrum[..., band].mean(2), spectrum[..., lower].mean(2)
-    usual = 1 if white else np.maximum(ratio(below, variance).min(1, keepdims=True), 1)
-    # Noise puts many tiles at the floor, while texture has ever fewer that are ever quieter.
-    loudness = found.loudness.reshape(grouped)
+    return order.reshape(len(order), bins, -1)
+
+
+def _texture_in_white(low: Doubles, middle: Doubles, variance: Doubles) -> Doubles:
+    """Texture shows as an excess in the lower bands; one that falls steeply reaches less far."""
+    first, second = np.maximum(low - variance, 0), np.maximum(middle - variance, 0)
+    return _LEAK * first * np.minimum(ratio(second, _USUAL_FALL * first), 1) ** 2
+
+
+def _texture_in_correlated(low: Doubles, variance: Doubles, loudness: Floats) -> Doubles:
+    """As an excess over the flattest bin's spectrum, or as a floor that few tiles come near."""
+    usual = np.maximum(ratio(low, variance).min(1, keepdims=True), 1)
     sparse = 1 - 1 / np.maximum(np.quantile(loudness, _AT_FLOOR, axis=2), 1)
-    texture = np.maximum(_LEAK * (below / usual - variance), 0 if white else sparse * variance)
+    return np.maximum(_LEAK * (low / usual - variance), sparse * variance)
+
+
+def measure(tiles: Tiles, whole: Floor, white: bool) -> Bins | None:
+    """The noise by brightness; None if the tiles are too few."""
+    channels, _, size = tiles.entries.shape
+    count = min(_BINS, tiles.live.sum(1).max() * size // _BIN_ENTRIES)
+    if count < 3:
+        return None
+    means = tiles.entries.mean(2)
+    members = _sorted_by(means, tiles.live, count)
+    rows, grouped = (np.arange(channels)[:, None, None], members), (channels, count, -1)
+    energy = tiles.energy[rows].reshape(channels * count, -1, size)
+    found = floor(energy, tiles, whole.spectrum.repeat(count, 0))
+    spectrum, loudness = found.spectrum.reshape(grouped), found.loudness.reshape(grouped)
+    quiet = found.quiet.mean(1).reshape(grouped)
+    # Correlated noise has little left at the highest frequencies but rounding.
+    band = cleanest(tiles, whole) if white else bands(tiles)[1]
+    low, middle, variance = (spectrum[..., each].mean(2) for each in (*bands(tiles)[:2], band))
+    if white:
+        texture = _texture_in_white(low, middle, variance)
+    else:
+        texture = _texture_in_correlated(low, variance, loudness)
     return Bins(
-        order.reshape(grouped),
-        tiles.entries[rows].reshape(*grouped, size),
-        loudness < _CALM,
-        ratio((means[rows].reshape(grouped) * quiet).sum(2), quiet.sum(2)),
+        members,
+        tiles.entries[rows],
+        ratio((means[rows] * quiet).sum(2), quiet.sum(2)),
         variance,
         np.minimum(texture, variance),
         np.sqrt(2 / np.maximum(quiet.sum(2) * band.sum(), 1)),
@@ -142,18 +165,16 @@ def _way_back(bins: Bins, channel: int, knots: Doubles, heights: Doubles) -> lis
     for noise of any distribution.
     """
     pairs = []
-    for entries, calm, variance in zip(
-        bins.entries[channel], bins.calm[channel], bins.variance[channel], strict=True
-    ):
-        entries = entries[calm] if calm.any() else entries
+    for entries in bins.entries[channel]:
         entries = entries[:: 1 + entries.size // _SHIFT_ENTRIES].astype(np.float64)
         levels = _along(entries, knots, heights).mean(1)
-        shift = (entries.mean(1) - _along(levels, heights, knots)).mean()
-        # A slope across the tiles shifts their means too, but is not noise.
-        pairs.append(
-            (levels.mean(), shift * min(ratio(_CALM * variance, entries.var(1).mean()), 1))
-        )
+        shifts = entries.mean(1) - _along(levels, heights, knots)
+        # A slope or an edge shifts a tile's mean too, but differs little between neighbours.
+        noisy = np.minimum(ratio(np.square(np.diff(entries)).mean(1), entries.var(1)), 1)
+        pairs.append((levels.mean(), (shifts * noisy).mean()))
     levels, shifts = np.array(sorted(pairs)).T
+    largest = np.sqrt(bins.variance[channel].mean())
+    shifts = np.clip(shifts, -largest, largest)
     # Only entries that are all as dark as can be average to that, so there nothing shifts.
     darkest = _along(bins.entries[channel].min().astype(np.float64), knots, heights)
     denoised = np.unique(np.r_[heights, darkest, min(darkest, heights[0]) - np.ptp(heights[:2])])
@@ -161,18 +182,16 @@ def _way_back(bins: Bins, channel: int, knots: Doubles, heights: Doubles) -> lis
     return increasing(denoised, _along(denoised, heights, knots) + shifts)
 
 
-def stabilising(bins: Bins, channel: int) -> tuple[Curve, Indices]:
-    """The curve that evens out a channel's noise, and the tiles that it leaves too quiet.
-
-    It is scaled so that the mean variance stays as it was.
-    """
+def stabilising(bins: Bins, channel: int) -> tuple[Curve, float, Indices]:
+    """The curve that evens out a channel's noise, that noise's root mean square, and the tiles
+    that the curve leaves too quiet."""
     if not bins.variance[channel].all():
-        return STRAIGHT, np.zeros(0, np.int64)
+        return STRAIGHT, 0, np.zeros(0, np.int64)
     variance = _smoothed(bins, channel)
     assumed = variance + _cushion(bins.brightness[channel], variance)
     knots, heights = _stabiliser(bins.brightness[channel], assumed)
-    heights = knots[0] + heights * np.sqrt(variance.mean())
-    knots, heights = increasing(knots, heights)
+    sigma = float(np.sqrt(variance.mean()))
+    knots, heights = increasing(knots, knots[0] + heights * sigma)
     met = np.minimum(variance, bins.variance[channel]) / assumed
     lines = knots, heights, *_way_back(bins, channel, knots, heights)
-    return Curve(*map(frozen, lines)), bins.members[channel, met < _MET * met.max()].ravel()
+    return Curve(*map(frozen, lines)), sigma, bins.members[channel, met < _MET * met.max()].ravel()

@@ -20,7 +20,7 @@ _FALL = 2.0
 _EARLY_FALL = 0.38
 # Channels share noise if one component surely has this many times the variance of another.
 _UNEVEN = 2.0
-_STEEPEST = 3.0  # the largest rise in variance from one frequency to the next lower
+_STEEPEST = 6.0  # the largest rise in variance from one frequency to the next lower
 _FAINTEST = 1e-8  # a component's variance beside the loudest's; grey stored as colour has none
 
 
@@ -80,7 +80,7 @@ def _calm_spectra(energy: Floats, found: Floor) -> Doubles:
     if calm.sum() < found.quiet[0].sum(1).max():
         calm = found.quiet[0].any(0)
     loudness = found.loudness[:, calm]
-    kept = loudness <= 2 * np.quantile(loudness, 0.75, axis=1, keepdims=True)
+    kept = loudness <= 2 * np.quantile(loudness, 0.9, axis=1, keepdims=True)
     return ratio((kept[:, None].astype(np.float32) @ energy[:, calm])[:, 0], kept.sum(1)[:, None])
 
 

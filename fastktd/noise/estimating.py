@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastktd.arrays import Bools, Doubles
-from fastktd.noise import brightness, clipping
+from fastktd.noise import brightness, clipping, series
 from fastktd.noise.correlation import correlated
 from fastktd.noise.floor import Floor, bands, floor, ratio
 from fastktd.noise.levels import white_variance
@@ -49,14 +49,21 @@ def _even(tiles: Tiles) -> tuple[Noise, Floor]:
 def _stabilised(tiles: Tiles, bins: brightness.Bins) -> Noise | None:
     """The noise that is left once it is evened out; None if it proves to be texture."""
     channels, count = tiles.live.shape
-    curves, quieter = zip(*(brightness.stabilising(bins, c) for c in range(channels)), strict=True)
+    found_for = (brightness.stabilising(bins, channel) for channel in range(channels))
+    curves, sigma, quieter = zip(*found_for, strict=True)
     # The floor would be that of the tiles which stay quieter, so those are left out.
     votes = np.bincount(np.concatenate(quieter), minlength=count)
     kept = votes <= max(np.quantile(votes, 0.25), channels // 4)
     evened = bend(tiles.entries[:, kept], [curve[:2] for curve in curves])
     noise, found = _even(replace(tiles, entries=evened))
     # Texture can follow brightness too, but unlike noise it leaves few tiles at the floor.
-    return replace(noise, curves=curves) if found.is_crowded() else None
+    if not found.is_crowded():
+        return None
+    if not noise.spectra and all(sigma) and all(noise.sigma):
+        # A curve's scale is free, so choose the one at which `sigma` is the noise's own size.
+        curves = tuple(map(Curve.amplified, curves, np.divide(sigma, noise.sigma)))
+        noise = replace(noise, sigma=sigma)
+    return replace(noise, curves=curves, sparse=bins.are_sparse())
 
 
 def _from_live_channels(tiles: Tiles) -> Noise:
@@ -82,6 +89,7 @@ def _among_silent_channels(noise: Noise, live: Bools) -> Noise:
         ),
         frozen(mixing) if noise.mixing else (),
         tuple(noise.spectra[place] for place in places if noise.spectra),
+        sparse=noise.sparse,
     )
 
 
@@ -95,7 +103,18 @@ def _from_tiles(tiles: Tiles) -> Noise:
     return _among_silent_channels(noise, live)
 
 
+def _by_series(problem: Problem, levels: Doubles) -> Noise:
+    """White noise in proportion to each series' roughness."""
+    relative = (problem.values / np.where(levels > 0, levels, np.inf)).astype(np.float32)
+    tiles = sample(replace(problem, values=relative))
+    shares = np.sqrt(white_variance(tiles, floor(tiles.energy, tiles))) if tiles else 0
+    typical = np.sqrt(np.square(levels).reshape(len(levels), -1).mean(1))
+    return Noise(frozen(shares * typical), roughness=frozen(typical))
+
+
 def _in_scaled_units(problem: Problem) -> Noise:
+    if problem.unordered and series.unlike(levels := series.roughness(problem)):
+        return _by_series(problem, levels)
     tiles = sample(problem)
     noise = _from_tiles(tiles) if tiles else _white(np.zeros(len(problem.values)))
     if problem.unordered:
@@ -111,4 +130,5 @@ def estimate(problem: Problem) -> Noise:
     """The noise in the observed entries of `problem`, from a sample of bounded size."""
     noise, scale, offsets = _in_scaled_units(problem), problem.scaling.scale, problem.scaling.offset
     curves = tuple(curve.rescaled(scale, offsets[c]) for c, curve in enumerate(noise.curves))
-    return replace(noise, sigma=frozen(np.multiply(noise.sigma, scale)), curves=curves)
+    sigma, roughness = (frozen(np.multiply(each, scale)) for each in (noise.sigma, noise.roughness))
+    return replace(noise, sigma=sigma, curves=curves, roughness=roughness)

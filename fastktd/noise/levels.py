@@ -33,7 +33,7 @@ def quiet_samples(tiles: Tiles, found: Floor, band: Bools, least: int) -> Double
     count = max(int(found.quiet.sum(2).mean()), -(-least // band.sum()))
     parts = []
     for half in (0, 1):
-        order = np.lexsort((found.loudness.sum(0), -votes[half], ~live))[: min(count, live.sum())]
+        order = np.lexsort((-votes[half], ~live))[: min(count, live.sum())]
         parts.append(tiles.coefficients[:, order][..., band & (odd == half)])
     return np.hstack([part.reshape(len(part), -1) for part in parts]).astype(np.float64)
 
@@ -47,7 +47,8 @@ def _unexplained(samples: Doubles) -> Doubles:
     variance = norms**2 / np.diag(inverse) / (count - channels + 1)
     # The predictors are noisy too, so some signal is left: remove the components that stand out.
     strengths, vectors = np.linalg.eigh(gram / count / np.sqrt(np.outer(variance, variance)))
-    plain = strengths < 1.1 * (1 + np.sqrt(channels / count)) ** 2
+    # Tiles overlap, so only about half of the samples are independent.
+    plain = strengths < 1.1 * (1 + np.sqrt(2 * channels / count)) ** 2
     plain[: max(channels // 2, 1)] = True
     shares = vectors[:, plain] ** 2
     return variance * ratio(shares @ strengths[plain].clip(0), shares.sum(1))

@@ -25,6 +25,16 @@ class Curve(NamedTuple):
     denoised: Numbers
     restored: Numbers  # the true value at which the stabilised entries average `denoised`
 
+    @property
+    def bends(self) -> bool:
+        """Whether it changes values on the way in, and not only on the way back."""
+        return self.values != self.stabilised
+
+    def amplified(self, factor: float) -> "Curve":
+        """The same curve with stabilised values `factor` times as large."""
+        stabilised, denoised = (frozen(np.multiply(line, factor)) for line in self[1:3])
+        return self._replace(stabilised=stabilised, denoised=denoised)
+
     def rescaled(self, scale: float, offset: float) -> "Curve":
         """The same curve for data in the units `scale · x + offset`."""
         return Curve(*(frozen(np.multiply(line, scale) + offset) for line in self))
@@ -52,12 +62,19 @@ class Noise:
     spectra : tuple
         For each component, the noise's relative variance at the frequencies of a small DCT.
         Empty unless the noise is correlated between neighbours.
+    roughness : tuple of float
+        For each channel, the mean absolute second difference of a series whose noise is `sigma`;
+        other series have noise in proportion. Empty unless series differ widely in scale.
+    sparse : bool
+        Whether the data is counts so small that most are zero.
     """
 
     sigma: Numbers
     curves: tuple[Curve, ...] = ()
     mixing: tuple[Numbers, ...] = ()
     spectra: tuple[Any, ...] = ()
+    roughness: Numbers = ()
+    sparse: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sigma", _checked_levels(self.sigma))
@@ -66,10 +83,13 @@ class Noise:
         levels = [f"{level:.3g}" for level in self.sigma]
         if len(levels) > 4:
             levels = [f"{len(levels)} from {min(self.sigma):.3g} to {max(self.sigma):.3g}"]
+        bends = any(curve.bends for curve in self.curves)
         traits = {
-            ", depends on brightness": self.curves,
+            ", depends on brightness": bends,
+            ", clipped": self.curves and not bends,
             ", correlated between channels": self.mixing,
             ", correlated between neighbours": self.spectra,
+            ", on each series' scale": self.roughness,
         }
         return f"Noise(sigma=({', '.join(levels)}){''.join(t for t in traits if traits[t])})"
 
@@ -94,7 +114,7 @@ def given(sigma: ArrayLike | Noise, problem: Problem) -> Noise:
     noise = sigma if isinstance(sigma, Noise) else Noise(_checked_levels(sigma))
     count, planes = len(noise.sigma), len(problem.values)
     channels = planes // 2 if np.iscomplexobj(problem.data) else planes
-    if count in (1, channels) and not (noise.curves or noise.mixing or noise.spectra):
+    if count in (1, channels) and noise == Noise(noise.sigma):
         return Noise(noise.sigma * (planes // count))
     if count != planes:
         raise ValueError(

@@ -5,18 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from fastktd.arrays import Doubles, Floats, Shape
+from fastktd.arrays import Bools, Doubles, Floats, Shape
 from fastktd.kernels.noise import broken_line
 from fastktd.noise.model import Noise
+from fastktd.noise.series import roughness
 from fastktd.problem import Problem
-from fastktd.rough import rough_fill
+from fastktd.rough import blur, rough_fill
 
-_QUIETEST = 1e-6  # in scaled units; float32 does not resolve less noise
-_LARGEST_BOOST = 4.0
-_POWER = 1.0
-_GAIN = 1.0
-
-Step = Callable[[Floats], Floats]
+_QUIETEST = 1e-6  # as a share of a channel's values; float32 does not resolve less noise
+# Whatever exceeds this many σ bypasses the DCT, whose rounding errors reach every entry.
+_WILD = 1e5
+# Faint frequencies are raised by at most this factor: their noise is mostly rounding and ringing,
+# which gathers at edges where it is not measured.
+_BOOST = 3.0
+# Colour differences have little fine detail to lose, and blotches of noise wider than a tile.
+_COLOUR_BOOST = 2.0
+_COLOUR_MARGIN = 1.5
+_COLOUR_GAIN = 1.25
+# Evened-out noise is only roughly even and Gaussian, and too low a level costs more than too high.
+_CURVE_MARGIN = 1.1
+_MEAN_WIDTH = 12.0  # of the blur whose result sparse counts keep; narrower with more axes
 
 
 def bend(values: Floats, lines: Sequence[Any]) -> Floats:
@@ -27,22 +35,39 @@ def bend(values: Floats, lines: Sequence[Any]) -> Floats:
     return result
 
 
-def _amplitudes(spectrum: Doubles, shape: Shape) -> Floats:
-    """What to divide the DCT of an array of `shape` by; of length 1 along axes that need none."""
-    logs = 0.5 * np.log(spectrum + 1e-12)
+def _bounded(spectrum: Doubles, colour: bool) -> Doubles:
+    """The amplitude of noise to assume at each frequency of a tile."""
+    amplitudes = np.sqrt(spectrum)
+    peak = np.sort(amplitudes, None)[-4:-1].mean()  # the very highest is an extrapolation
+    if colour:
+        return _COLOUR_MARGIN * np.maximum(amplitudes, peak / _COLOUR_BOOST)
+    return np.clip(amplitudes, peak / _BOOST, peak)
+
+
+def _stretched(amplitudes: Doubles, shape: Shape) -> Floats:
+    """A tile's `amplitudes` for the DCT of a whole array; of length 1 where they do not vary."""
+    logs = np.log(amplitudes)
     for axis in range(logs.ndim):
         if not np.ptp(logs, axis).any():
             logs = logs.take([0], axis)
-    peak = np.sort(logs, None)[-4:][:3].mean()
-    logs = np.minimum(logs, peak)
-    logs = peak + _POWER * np.maximum(logs - peak, -np.log(_LARGEST_BOOST)) + np.log(_GAIN)
+    logs = logs.astype(np.float32)
     for axis, (n, m) in enumerate(zip(shape, logs.shape, strict=True)):
         if m > 1:
             places = np.minimum(np.arange(n) * m / n, m - 1)
             weights = np.maximum(1 - np.abs(places[:, None] - np.arange(m)), 0)
-            logs = np.tensordot(weights, logs, (1, axis))
+            logs = np.tensordot(weights.astype(np.float32), logs, (1, axis))
             logs = np.moveaxis(logs, 0, axis)
-    return np.exp(logs, dtype=np.float32, order="C")
+    return np.exp(logs, order="C")
+
+
+def _amplitudes(noise: Noise, shape: Shape) -> list[Floats]:
+    """What to divide each component's DCT by. Components with one spectrum share one array."""
+    gains = np.linalg.norm(noise.mixing, axis=1) if noise.mixing else np.ones(len(noise.sigma))
+    # Where channels share their noise, their differences have less and so are raised more.
+    colours = gains > _COLOUR_GAIN * gains.min()
+    kinds = list(zip(noise.spectra, colours, strict=True))
+    made = {kind: _stretched(_bounded(np.array(kind[0]), kind[1]), shape) for kind in set(kinds)}
+    return [made[kind] for kind in kinds]
 
 
 def _filter(values: Floats, amplitudes: Sequence[Floats], apply: np.ufunc) -> None:
@@ -63,43 +88,91 @@ def _mixed(values: Floats, matrix: Doubles) -> Floats:
     return np.tensordot(matrix.astype(np.float32), values, 1)
 
 
+def _ordered(problem: Problem) -> list[int]:
+    """The axes along which entries have neighbours; all but the channels' if there are none."""
+    axes = range(1, problem.values.ndim)
+    return [axis for axis in axes if axis not in problem.unordered] or list(axes)
+
+
 def _without_gaps(problem: Problem) -> Floats:
     if problem.observed.all():
         return problem.values
-    ordered = [axis for axis in range(1, problem.values.ndim) if axis not in problem.unordered]
-    return rough_fill(problem.values, problem.observed, ordered or None)
+    return rough_fill(problem.values, problem.observed, _ordered(problem))
 
 
-def whiten(problem: Problem, noise: Noise) -> tuple[Floats, Step]:
+def _scaling(problem: Problem, noise: Noise) -> tuple[Doubles, Doubles, Bools]:
+    """The matrices to components of variance 1 and back, and the channels that have no noise."""
+    sigma = np.divide(noise.sigma, problem.scaling.scale)
+    silent = np.zeros(sigma.size, bool)
+    for channel in np.flatnonzero(sigma < _QUIETEST):
+        # Scaled values are about 1, but one channel's may be far smaller than another's.
+        reach = np.clip(np.abs(problem.values[channel]).max(), 1e-20, 1)
+        silent[channel] = sigma[channel] < _QUIETEST * reach
+    if not noise.spectra and any(curve.bends for curve in noise.curves):
+        sigma *= _CURVE_MARGIN
+    forward = 1 / np.where(silent, np.inf, sigma)
+    if noise.mixing:
+        return noise.mixing * forward, sigma[:, None] * np.linalg.inv(noise.mixing), silent
+    return forward, sigma, silent
+
+
+def _series_levels(problem: Problem, noise: Noise) -> Floats:
+    """Each series' noise as a multiple of `sigma`; 0 where it cannot be measured."""
+    typical = np.reshape(noise.roughness, problem.zero.shape) / problem.scaling.scale
+    return (roughness(problem) / np.where(typical > 0, typical, np.inf)).astype(np.float32)
+
+
+def _local_means(values: Floats, problem: Problem) -> Floats:
+    axes = _ordered(problem)
+    width = min(_MEAN_WIDTH, _MEAN_WIDTH ** (2 / len(axes)))
+    return blur(values, width, axes) / blur(np.ones_like(values[:1]), width, axes)
+
+
+def _white_in_space(values: Floats, noise: Noise) -> Callable[[Floats], None]:
+    """Flatten the noise's spectrum in place, and return what undoes that in place."""
+    amplitudes = _amplitudes(noise, values.shape[1:])
+    wild = np.flatnonzero(np.abs(values) > _WILD)
+    excess = values.flat[wild] - np.clip(values.flat[wild], -_WILD, _WILD)
+    np.clip(values, -_WILD, _WILD, out=values)
+    _filter(values, amplitudes, np.divide)
+
+    def undo(clean: Floats) -> None:
+        _filter(clean, amplitudes, np.multiply)
+        clean.flat[wild] += excess
+
+    return undo
+
+
+def whiten(problem: Problem, noise: Noise) -> tuple[Floats, Callable[[Floats], Floats]]:
     """The values with unit white noise and no gaps, and the function back to scaled units.
 
     That function may overwrite its argument. A channel without noise becomes zeros, and comes
     back as it was.
     """
     scale, offsets = problem.scaling.scale, problem.scaling.offset
-    sigma = np.divide(noise.sigma, scale)
-    silent = sigma < _QUIETEST
     curves = [c.rescaled(1 / scale, -offsets[i] / scale) for i, c in enumerate(noise.curves)]
-    forward, backward = ~silent / np.maximum(sigma, _QUIETEST), sigma
-    if noise.mixing:
-        forward, backward = noise.mixing * forward, sigma[:, None] * np.linalg.inv(noise.mixing)
-    shape = problem.values.shape[1:]
-    distinct = {spectrum: _amplitudes(np.array(spectrum), shape) for spectrum in set(noise.spectra)}
-    amplitudes = [distinct[spectrum] for spectrum in noise.spectra]
-
+    forward, backward, silent = _scaling(problem, noise)
     values = _without_gaps(problem)
+    if noise.roughness:
+        levels = _series_levels(problem, noise)
+        values = np.divide(values, levels, out=np.zeros_like(values), where=levels > 0)
     if curves:
         values = bend(values, [curve[:2] for curve in curves])
     values = _mixed(values, forward)
-    if amplitudes:
-        _filter(values, amplitudes, np.divide)
+    colour = _white_in_space(values, noise) if noise.spectra else None
+    sparse = values if noise.sparse else None
 
     def restore(clean: Floats) -> Floats:
-        if amplitudes:
-            _filter(clean, amplitudes, np.multiply)
+        if sparse is not None:
+            # A denoiser trusts empty patches most, and so loses some of the counts.
+            clean = clean + _local_means(sparse - clean, problem)
+        if colour:
+            colour(clean)
         clean = _mixed(clean, backward)
         if curves:
             clean = bend(clean, [curve[2:] for curve in curves])
+        if noise.roughness:
+            clean = np.where(levels > 0, clean * levels, problem.values)
         clean[silent] = problem.values[silent]
         return clean
 

@@ -116,3 +116,25 @@ def test_one_wild_entry_changes_little():
     data = normal((128, 128))
     data[60, 60] = 1e30
     assert estimate_noise(data).sigma[0] == pytest.approx(1, rel=0.05)
+
+
+def test_opaque_alpha_changes_nothing_for_the_colours():
+    data = scene("photo", 192) + 10 * blurred((192, 192, 1)) + 4 * blurred((192, 192, 3))
+    noise = estimate_noise(np.dstack([data, np.full((192, 192), 255)]))
+    assert noise.mixing
+    np.testing.assert_allclose(noise.sigma, [*estimate_noise(data).sigma, 0], rtol=0.02)
+
+
+def test_clipping_is_told_from_small_counts():
+    truth = scene("grey", 256)
+    clipped = estimate_noise(np.clip(2 * truth - 128 + 30 * normal(truth.shape), 0, 255))
+    assert "clipped" in repr(clipped)
+    assert clipped.sigma[0] == pytest.approx(30, rel=0.06)
+    for mean in (0.05, 0.4, 3):
+        assert "clipped" not in repr(estimate_noise(counts(mean * truth / truth.mean())))
+
+
+def test_the_thread_count_changes_nothing():
+    data = scene("cube", (64, 64, 120)) + np.linspace(2, 9, 120) * normal((64, 64, 120))
+    one, two = (estimate_noise(data, channel_axis=-1, threads=count) for count in (1, 2))
+    assert one == two

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 from fastktd.noise import estimate, whiten
 from fastktd.problem import prepare
 from tests.noise.scenes import blurred, counts, normal, scene
 
-TRUTH = scene("photo", 256)
+# Without its fine grain, which would count as noise.
+TRUTH = gaussian_filter(scene("photo", 256), 3, axes=(0, 1))
 NOISY = {
     "white": TRUTH + np.float32([5, 10, 20]) * normal(TRUTH.shape),
     "counts": 2.0 * counts(TRUTH / 2),
@@ -42,3 +44,15 @@ def test_a_block_is_whitened_as_within_the_whole(kind):
     block = whiten(prepare(NOISY[kind][50:111, 90:160], scaling=problem.scaling), noise)[0]
     whole = whiten(problem, noise)[0][:, 50:111, 90:160]
     assert np.abs(block - whole)[:, 8:-8, 8:-8].mean() < 0.03
+
+
+def test_a_wild_entry_does_not_spread_through_the_filter():
+    data = NOISY["blurred"].copy()
+    data[100, 100, 0] = 1e30
+    problem = prepare(data)
+    noise = estimate(problem)
+    assert noise.spectra
+    white, restore = whiten(problem, noise)
+    back = restore(white)
+    np.testing.assert_allclose(back[:, :80], problem.values[:, :80], atol=0.01)
+    assert back[0, 100, 100] == pytest.approx(problem.values[0, 100, 100])
