@@ -11,6 +11,9 @@ _FEW_TILES = 128  # with fewer, the choice of those would follow chance
 _SAMPLES_PER_CHANNEL = 16  # the fewest for a regression between channels
 # Channels whose variances all lie within this factor of their median share one level.
 _ALIKE = 1.15
+# Where texture covers everything, this share of its excess in the middle band reaches the cleanest.
+_LEAK = 0.3
+_MOST_LEAK = 0.2  # as a share of the variance
 
 
 def cleanest(tiles: Tiles, found: Floor) -> Bools:
@@ -66,6 +69,9 @@ def white_variance(tiles: Tiles, found: Floor) -> Doubles:
             certain = 2 * variance - found.spectrum[:, bands(tiles)[0]].mean(1)
             shared = np.maximum(_unexplained(samples[live]), 0.8 * certain[live])
             variance[live] = np.minimum(shared, _ALIKE * variance[live])
+    elif sum(n > 1 for n in tiles.shape) > 1:  # along one axis, an excess is more often a tone
+        excess = found.spectrum[:, bands(tiles)[1]].mean(1) - variance
+        variance -= np.clip(_LEAK * excess, 0, _MOST_LEAK * variance)
     middle = np.median(variance)
     if middle / _ALIKE <= variance.min() and variance.max() <= middle * _ALIKE:
         variance[:] = variance.mean()

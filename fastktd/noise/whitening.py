@@ -21,7 +21,7 @@ _BOOST = 3.0
 # Colour differences have little fine detail to lose, and blotches of noise wider than a tile.
 _COLOUR_BOOST = 2.0
 _COLOUR_MARGIN = 1.5
-_COLOUR_GAIN = 1.25
+_COLOUR_GAIN = 1.25  # a component this much quieter than the loudest is such a difference
 # Evened-out noise is only roughly even and Gaussian, and too low a level costs more than too high.
 _CURVE_MARGIN = 1.1
 _MEAN_WIDTH = 12.0  # of the blur whose result sparse counts keep; narrower with more axes
