@@ -7,6 +7,7 @@ from functools import lru_cache, reduce
 import numpy as np
 
 from fastktd.arrays import Array, Floats, Indices, Shape
+from fastktd.kernels.convolution import convolve_lines
 from fastktd.kernels.dense import buffer
 from fastktd.kernels.patches import RUN, Patch
 from fastktd.kernels.simd import LANES
@@ -54,9 +55,23 @@ class Canvas:
     def holding(self, values: Array) -> Array:
         """A padded copy of float32 or uint8 `values`."""
         count = len(values)
-        flat = self.zeros(count) if values.dtype.kind == "f" else np.zeros((count, self.plane), "u1")
+        flat = (
+            self.zeros(count) if values.dtype.kind == "f" else np.zeros((count, self.plane), "u1")
+        )
         self.view(flat)[...] = values
         return flat
+
+    def correlated(
+        self, source: Floats, first: Floats, second: Floats, taps: Sequence[Floats]
+    ) -> Floats:
+        """`source` correlated with one odd-sized filter an axis.
+
+        The results go by turns to `first` and `second`, which may be `source`; the last is returned.
+        """
+        for along, stride in zip(taps, self.strides, strict=True):
+            convolve_lines(source, first, along, self.plane, stride)
+            source, first, second = first, second, first
+        return source
 
     def offsets(self, ranges: Sequence[range]) -> Indices:
         """The flat offset of every combination of `ranges`, in C order."""
@@ -65,12 +80,18 @@ class Canvas:
 
 
 @lru_cache(maxsize=64)
+def taps(side: int, taper: float) -> Floats:
+    """The blending window along one side of a patch: Kaiser's, with `taper` as β."""
+    return np.kaiser(side, taper).astype(np.float32)
+
+
+@lru_cache(maxsize=64)
 def patch_on(canvas: Canvas, shape: Shape, taper: float) -> Patch:
-    """Patches of `shape`, blended with a Kaiser window whose β is `taper`."""
+    """Patches of `shape`, with the window that `taps` gives."""
     offsets = canvas.offsets([range(side) for side in shape])
     along = np.arange(offsets.size) % shape[-1]
     columns = np.flatnonzero(along % RUN == 0)
-    masks = (along[columns, None] + np.arange(RUN) < shape[-1]).astype(np.float32)
-    window = buffer(offsets.size + LANES)
-    window[: offsets.size] = reduce(np.multiply.outer, (np.kaiser(n, taper) for n in shape)).ravel()
-    return Patch(offsets, offsets[columns], columns, masks, window)
+    window = reduce(np.multiply.outer, (taps(side, taper) for side in shape)).ravel()
+    tapers = np.zeros((columns.size, RUN), np.float32)
+    tapers[np.cumsum(along % RUN == 0) - 1, along % RUN] = window
+    return Patch(offsets, offsets[columns], columns, tapers)

@@ -5,9 +5,10 @@ import numpy as np
 from fastktd.arrays import Bools, Doubles, Floats
 
 # Channels up to this many are all kept: dropping one would save little.
-_FEW_CHANNELS = 4
+FEW_CHANNELS = 4
 # Energy outside the subspace is signal once it is this many standard deviations above the noise's.
 _UNUSUAL = 6
+_MOST_UNDERSTATED = 1.1
 # Channels more than this many times fainter than the strongest are taken to be in other units.
 _FAINT = 32
 
@@ -32,11 +33,11 @@ def mixed(weights: Floats, values: Floats) -> Floats:
 
 def signal_subspace(values: Floats) -> Floats:
     """The principal axes that stand out of unit white noise (the Marchenko–Pastur edge)."""
-    if len(values) == 1:
-        return np.ones((1, 1), np.float32)
     powers, axes = principal_axes(values)
     edge = (1 + np.sqrt(len(values) / values[0].size)) ** 2
-    return axes[: max(_FEW_CHANNELS, np.count_nonzero(powers > edge))]
+    # Where most components are noise alone, they show if its level was put a little low.
+    edge *= np.clip(np.median(powers), 1, _MOST_UNDERSTATED)
+    return axes[: max(FEW_CHANNELS, np.count_nonzero(powers > edge))]
 
 
 def add_outliers(estimate: Floats, values: Floats, subspace: Floats, inside: Floats) -> None:
@@ -44,7 +45,9 @@ def add_outliers(estimate: Floats, values: Floats, subspace: Floats, inside: Flo
     spare = len(values) - len(subspace)
     if not spare:
         return
-    outside = np.einsum("c...,c...->...", values, values) - np.einsum("c...,c...->...", inside, inside)
+    outside = np.einsum("c...,c...->...", values, values) - np.einsum(
+        "c...,c...->...", inside, inside
+    )
     unusual = outside > spare + _UNUSUAL * np.sqrt(2 * spare)
     rest = values[:, unusual] - subspace.T @ inside[:, unusual]
     estimate[:, unusual] += rest * (1 - spare / np.maximum((rest**2).sum(0), spare))
@@ -57,4 +60,6 @@ def evening_units(values: Floats, observed: Bools) -> Floats:
         return np.ones((1,) * values.ndim, np.float32)
     counts = np.maximum(observed.sum(spatial, keepdims=True), 1)
     sizes = np.abs(values).sum(spatial, keepdims=True) / counts
-    return np.where(sizes > 0, np.minimum(sizes * _FAINT / max(sizes.max(), 1e-30), 1), 1).astype(np.float32)
+    return np.where(sizes > 0, np.minimum(sizes * _FAINT / max(sizes.max(), 1e-30), 1), 1).astype(
+        np.float32
+    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastktd.arrays import Array, Bools, Floats
+from fastktd.arrays import Bools, Floats
 from fastktd.grouped import channels, presets
 from fastktd.grouped.canvas import Canvas, patch_on
 from fastktd.grouped.gaps import bridge_empty_slices, clumping
@@ -15,9 +15,14 @@ from fastktd.grouped.priors import prior
 from fastktd.grouped.shapes import Terrain
 from fastktd.kernels import threads
 from fastktd.kernels.conditioning import (
-    OBSERVED, WANTED, Conditioning, ConditionScratch, advance, condition_groups,
+    OBSERVED,
+    WANTED,
+    Conditioning,
+    ConditionScratch,
+    advance,
+    condition_groups,
 )
-from fastktd.kernels.convolution import convolve_lines, gaussian_taps
+from fastktd.kernels.convolution import gaussian_taps
 from fastktd.method import Quality
 from fastktd.progress import Report, part, silent
 from fastktd.rough import blur, double, halve, rough_fill
@@ -41,14 +46,16 @@ class Field:
 
     @property
     def spatial_axes(self) -> list[int]:
-        return [a for a in range(1 + self.terrain.banded, self.values.ndim) if self.values.shape[a] > 1]
+        return [
+            a for a in range(1 + self.terrain.banded, self.values.ndim) if self.values.shape[a] > 1
+        ]
 
     def passes(self, quality: Quality) -> list[FillPass]:
-        observed = np.count_nonzero(self.observed)
-        share = observed / (observed + np.count_nonzero(self.gaps))
+        observed, terrain = np.count_nonzero(self.observed), self.terrain
+        share = float(observed / (observed + np.count_nonzero(self.gaps)))
         clumps = clumping(self.gaps, self.observed, range(1, self.values.ndim))
-        kind = "bands" if self.terrain.banded else self.terrain.dimensions
-        return presets.fill_passes(kind, quality, share, clumps)
+        kind = "bands" if terrain.banded else terrain.dimensions
+        return presets.fill_passes(kind, quality, share, clumps, terrain.grain)
 
 
 def _coarser(field: Field) -> tuple[Field, list[int]] | None:
@@ -62,7 +69,9 @@ def _coarser(field: Field) -> tuple[Field, list[int]] | None:
         near, wanted = halve(near, axes), halve(wanted, axes)
     if not (wanted & ~near).any():
         return None
-    means = halve(field.values, axes) / np.maximum(halve(field.observed.astype(np.float32), axes), 1)
+    means = halve(field.values, axes) / np.maximum(
+        halve(field.observed.astype(np.float32), axes), 1
+    )
     terrain = replace(field.terrain, shape=means.shape[1:])
     return Field(means, observed, gaps & ~observed, terrain), axes
 
@@ -70,7 +79,10 @@ def _coarser(field: Field) -> tuple[Field, list[int]] | None:
 def _interpolated(values: Floats, field: Field) -> Floats:
     # Not across bands: errors that bands shared would be taken for signal, and kept.
     axes = field.spatial_axes
-    stretch = [field.terrain.stretch[axis - 1] ** presets.SPARSE["follow"] * presets.SPARSE["width"] for axis in axes]
+    stretch = [
+        field.terrain.stretch[axis - 1] ** presets.SPARSE["follow"] * presets.SPARSE["width"]
+        for axis in axes
+    ]
     estimate = rough_fill(values, field.observed, axes, stretch)
     bridge_empty_slices(estimate, field.observed)
     return estimate
@@ -88,71 +100,63 @@ def start(field: Field, quality: Quality) -> Floats:
     return base
 
 
-def _blurred(plane: Floats, out: Floats, spare: Floats, canvas: Canvas, width: float) -> Floats:
-    """`plane` blurred into `out`, by way of `spare`, which is left zero."""
-    if width < _LEAST_BLUR:
-        return plane
-    for remaining, stride in reversed(list(enumerate(canvas.strides))):
-        target = spare if remaining % 2 else out
-        convolve_lines(plane, target, gaussian_taps(width, 2), canvas.plane, stride)
-        plane = target
-    spare[...] = 0
-    return out
+class _Refiner:
+    """An estimate on its canvas, in principal channels, and the passes that improve it."""
 
-
-def refine(
-    estimate: Floats, state: Array, terrain: Terrain, passes: Sequence[FillPass], report: Report,
-    noisy: Floats | None = None, guide: Floats | None = None,
-) -> None:  # fmt: skip
-    """Improve the canvas `estimate` in place, wherever `state` says that it is wanted.
-
-    Observed entries are read from `estimate`, or from `noisy`, whose noise has unit variance.
-    """
-    canvas = Canvas.of(terrain.shape)
-    last, sums = estimate.copy(), canvas.zeros(len(estimate))
-    totals, blurred = canvas.zeros(1), canvas.zeros(1)
-    for number, step in enumerate(passes):
-        sweep = terrain.sweep(
-            number, step.entries, step.cover, step.candidates, step.samples, step.following
+    def __init__(self, first: Floats, field: Field, noise: float) -> None:
+        self.terrain, self.canvas, self.noise = field.terrain, Canvas.of(field.terrain.shape), noise
+        self.axes = channels.principal_axes(first)[1]
+        self.estimate = self.canvas.holding(channels.mixed(self.axes, first))
+        self.state = self.canvas.holding(
+            field.observed * np.uint8(OBSERVED) | field.gaps * np.uint8(WANTED)
         )
+        self.last, self.sums = self.estimate.copy(), self.canvas.zeros(len(first))
+        self.totals, self.blurred = self.canvas.zeros(1), self.canvas.zeros(1)
+
+    def _guide(self, width: float) -> Floats:
+        """What patches are matched on: early estimates are too speckled to use as they are."""
+        if width < _LEAST_BLUR:
+            return self.estimate[:1]
+        axes = len(self.canvas.shape)
+        turns = (self.blurred, self.totals) if axes % 2 else (self.totals, self.blurred)
+        self.canvas.correlated(self.estimate[:1], *turns, [gaussian_taps(width, 2)] * axes)
+        self.totals[...] = 0
+        return self.blurred
+
+    def run(self, number: int, step: FillPass, momentum: float, report: Report) -> None:
+        """One pass, and an extrapolation by `momentum` of its step for the next to learn from."""
+        sweep = self.terrain.sweep(number, step)
         group = min(round(step.group), math.prod(sweep.window))
-        levels = map(np.float32, (step.ridge, noisy is not None, step.doubt))
-        how = Conditioning(group, min(max(round(step.solved), 1), group), min(_AVERAGED, group), *levels)
-        patch = patch_on(canvas, sweep.patch, step.taper)
-        scratch = ConditionScratch.of(threads.workers(), group, patch.offsets.size, len(estimate))
-        matched = _blurred(estimate[:1] if guide is None else guide, blurred, totals, canvas, step.blur)
-        covariance = prior(estimate[0], canvas, terrain, sweep.patch, patch.offsets, step)
-        stage = part(report, number / len(passes), (number + 1) / len(passes))
-        arrays = estimate if noisy is None else noisy, state, estimate, matched, sums, totals
-        sweep.run(canvas, condition_groups, group, stage, patch, how, scratch, covariance, *arrays)
-        momentum = passes[number + 1].momentum if number + 1 < len(passes) else 0
-        advance(estimate, last, sums, totals, state, momentum)
+        solved, averaged = (min(count, group) for count in (max(round(step.solved), 1), _AVERAGED))
+        how = Conditioning(
+            group, solved, averaged, *np.float32([step.ridge, self.noise, step.doubt])
+        )
+        patch = patch_on(self.canvas, sweep.patch, step.taper)
+        scratch = ConditionScratch.of(
+            threads.workers(), group, patch.offsets.size, len(self.estimate)
+        )
+        covariance = prior(
+            self.estimate[0], self.canvas, self.terrain, sweep.patch, patch.offsets, step
+        )
+        arrays = self.estimate, self.state, self._guide(step.blur), self.sums, self.totals
+        sweep.run(
+            self.canvas, condition_groups, group, report, patch, how, scratch, covariance, *arrays
+        )
+        advance(self.estimate, self.last, self.sums, self.totals, self.state, momentum)
+
+    def result(self) -> Floats:
+        del self.last, self.sums, self.totals, self.blurred
+        return channels.mixed(self.axes.T, self.canvas.view(self.estimate))
 
 
-def fill(field: Field, quality: Quality, report: Report) -> Floats:
-    """An estimate of the whole field."""
-    first = start(field, quality)
+def fill(field: Field, quality: Quality, report: Report, noise: float = 0) -> Floats:
+    """An estimate of the whole field. `noise` is the variance allowed for on observed entries."""
     if not field.gaps.any():
-        return first
-    canvas, axes = Canvas.of(field.terrain.shape), channels.principal_axes(first)[1]
-    estimate = canvas.holding(channels.mixed(axes, first))
-    del first
-    state = canvas.holding(field.observed * np.uint8(OBSERVED) | field.gaps * np.uint8(WANTED))
-    refine(estimate, state, field.terrain, field.passes(quality), report)
-    return channels.mixed(axes.T, canvas.view(estimate))
-
-
-def fill_and_clean(field: Field, quality: Quality, report: Report, clean) -> Floats:
-    """An estimate of the whole field, whose observed entries carry unit white noise."""
-    canvas, first = Canvas.of(field.terrain.shape), start(field, quality)
-    axes = channels.signal_subspace(first)
-    estimate = canvas.holding(clean(channels.mixed(axes, first), part(report, 0, 0.3)))
-    noisy = canvas.holding(channels.mixed(axes, field.values))
-    state = canvas.holding(field.observed * np.uint8(OBSERVED) | (field.observed | field.gaps) * np.uint8(WANTED))
-    passes = presets.noisy_passes(field.passes(quality))
-    # One channel at a time, as each has its own ratio of signal to noise.
-    for channel in range(len(axes)):
-        one, shares = slice(channel, channel + 1), 0.3 + 0.7 * np.array([channel, channel + 1]) / len(axes)
-        guide = estimate[:1] if channel else None
-        refine(estimate[one], state, field.terrain, passes, part(report, *shares), noisy[one], guide)
-    return channels.mixed(axes.T, canvas.view(estimate))
+        return start(field, quality)
+    passes, refiner = field.passes(quality), _Refiner(start(field, quality), field, noise)
+    for number, step in enumerate(passes):
+        momentum = passes[number + 1].momentum if number + 1 < len(passes) else 0
+        refiner.run(
+            number, step, momentum, part(report, number / len(passes), (number + 1) / len(passes))
+        )
+    return refiner.result()

@@ -42,7 +42,9 @@ def _grown(box: Box, margin: Shape, shape: Shape) -> Box:
     """`box` with its margin, and half as much again as its own size for the sake of wide holes."""
     reach = min(s.stop - s.start for s in box) // 4
     spans = zip(box, margin, shape, strict=True)
-    return tuple(slice(max(s.start - max(m, reach), 0), min(s.stop + max(m, reach), n)) for s, m, n in spans)
+    return tuple(
+        slice(max(s.start - max(m, reach), 0), min(s.stop + max(m, reach), n)) for s, m, n in spans
+    )
 
 
 def _cost(boxes: Sequence[Box], margin: Shape, shape: Shape) -> int:
@@ -61,7 +63,11 @@ def _cover(gaps: Bools, box: Box, margin: Shape) -> list[Box]:
         return [bounds]
     middle = (span.start + span.stop) // 2
     halves = (slice(span.start, middle), slice(middle, span.stop))
-    parts = [b for half in halves for b in _cover(gaps, (*bounds[:axis], half, *bounds[axis + 1 :]), margin)]
+    parts = [
+        b
+        for half in halves
+        for b in _cover(gaps, (*bounds[:axis], half, *bounds[axis + 1 :]), margin)
+    ]
     return parts if _cost(parts, margin, gaps.shape) < 0.75 * whole else [bounds]
 
 

@@ -42,9 +42,15 @@ _VOLUME = (
     CleanPass(50, 1, 2000, 32, 64, 48, False, 1.8, 0.35, 0.015, following=0.4),
 )
 CLEANING: dict[tuple[int, Quality], tuple[CleanPass, ...]] = {
-    (2, "fast"): _FAST, (2, "balanced"): _BALANCED, (2, "best"): _BALANCED,
-    (1, "fast"): _FAST, (1, "balanced"): _BALANCED, (1, "best"): _BALANCED,
-    (3, "fast"): _FAST, (3, "balanced"): _VOLUME, (3, "best"): _VOLUME,
+    (2, "fast"): _FAST,
+    (2, "balanced"): _BALANCED,
+    (2, "best"): _BALANCED,
+    (1, "fast"): _FAST,
+    (1, "balanced"): _BALANCED,
+    (1, "best"): _BALANCED,
+    (3, "fast"): _FAST,
+    (3, "balanced"): _VOLUME,
+    (3, "best"): _VOLUME,
 }
 
 
@@ -76,48 +82,102 @@ class FillPlan:
 
 _PICTURE = FillPlan(
     7,
-    FillPass(100, 1, 240, 25, 56, 6, 0.8, 0.08, 0, 0.8, 1, 1),
-    FillPass(64, 1, 1500, 16, 48, 24, 0.005, 0.064, 0, 0.8, 0.6, 0),
+    FillPass(100, 1, 240, 25, 56, 6, 0.8, 0.06, 0.03, 0.8, 1, 1),
+    FillPass(64, 1, 1500, 16, 48, 24, 0.005, 0.05, 0.02, 0.8, 0.6, 0),
 )
 _HOLES = FillPlan(
     3,
-    FillPass(144, 4, 1500, 36, 128, 1, 0.01, 0.05, 0, 3, 0.4, 1, 0.1, 2),
-    FillPass(144, 4, 1500, 36, 128, 1, 0.01, 0.05, 0, 3, 0.4, 1, 0.1, 2),
+    FillPass(144, 1.5, 230, 36, 128, 1, 0.09, 0.2, 0, 1, 0.1, 1.5, 0.1, 2),
+    FillPass(144, 1.5, 2400, 20, 96, 2, 0.01, 0.1, 0, 1.8, 0.55, 1, 0.1, 2),
 )
 _SOLID = FillPlan(
     7,
-    FillPass(110, 1, 500, 27, 64, 8, 0.5, 0.05, 0.2, 1, 0.9, 0.7),
-    FillPass(90, 1, 1200, 27, 64, 20, 0.005, 0.04, 0.1, 1, 0.8, 0),
+    FillPass(56, 0.6, 500, 27, 48, 8, 0.06, 0.05, 0.1, 1, 0.45, 0.7, 0.04),
+    FillPass(90, 1, 2000, 27, 64, 32, 0.01, 0.06, 0.05, 0.5, 0.95, 0.5, 0.003, 1.2, 0.3),
 )
 _BANDS = FillPlan(
-    8,
-    FillPass(64, 1, 300, 60, 96, 8, 0.03, 0.1, 0.1, 2, 0.8, 0),
-    FillPass(64, 1, 400, 60, 96, 16, 0.0005, 0.003, 0.1, 2, 0.8, 0),
+    13,
+    FillPass(38, 0.36, 190, 190, 72, 8, 0.03, 0.05, 1.6, 2, 0.65, 0),
+    FillPass(64, 0.7, 2400, 108, 72, 24, 0.0045, 0.024, 0.05, 2, 0.65, 0.5, taper=1.2),
 )
-FILLING = {(k, q): v for k, v in {1: _PICTURE, 2: _PICTURE, 3: _SOLID, "holes": _HOLES, "bands": _BANDS}.items() for q in ("fast", "balanced", "best")}
-SPARSE = dict(entries=0.5, passes=0.5, cell=64, ridge=0., group=0., follow=.5, width=1.)
+FILLING = {
+    (k, q): v
+    for k, v in {1: _PICTURE, 2: _PICTURE, 3: _SOLID, "holes": _HOLES, "bands": _BANDS}.items()
+    for q in ("fast", "balanced", "best")
+}
+SPARSE = dict(
+    ce=3.5,
+    caution=1.0,
+    cp=0.4,
+    entries=0.5,
+    passes=0.5,
+    cell=64,
+    ridge=0.0,
+    group=0.0,
+    follow=0.5,
+    width=1.2,
+)
+
+
+EXPONENTS = [
+    dict(
+        passes=0.35,
+        entries=0.5,
+        ridge=3.0,
+        prior=-0.5,
+        typical=-0.7,
+        group=0.25,
+        candidates=0.0,
+        length=-1.5,
+        cover=-0.25,
+    ),
+    dict(
+        passes=0.0,
+        entries=0.5,
+        ridge=0,
+        prior=0,
+        typical=0.0,
+        group=0.0,
+        candidates=0.5,
+        solved=0.5,
+    ),
+]
 
 
 def _between(one: FillPass, other: FillPass, share: float) -> FillPass:
-    pairs = zip(astuple(one), astuple(other), strict=True)
+    pairs = zip(vars(one).values(), vars(other).values(), strict=True)
     return FillPass(*(a * (b / a) ** share if a and b else a + (b - a) * share for a, b in pairs))
 
 
-def fill_passes(kind, quality: Quality, observed: float, clumping: float) -> list[FillPass]:
+def fill_passes(
+    kind, quality: Quality, observed: float, clumping: float, grain: float
+) -> list[FillPass]:
     plan, holes = FILLING[kind, quality], FILLING["holes", quality]
     sparseness = 0.2 / max(observed, 0.03)
-    count = plan.passes * min(sparseness, 1) ** SPARSE["passes"]
-    scattered = [replace(end, entries=end.entries * sparseness ** SPARSE["entries"], ridge=end.ridge*sparseness**SPARSE["ridge"], group=end.group*sparseness**SPARSE["group"]) for end in (plan.first, plan.last)]
+    E = EXPONENTS[int(sparseness > 1)]
+    count = plan.passes * sparseness ** E["passes"]
+    scattered = [
+        replace(
+            end,
+            **{
+                k: getattr(end, k) * sparseness**v
+                for k, v in E.items()
+                if k != "passes" and (k != "ridge" or end is plan.first)
+            },
+        )
+        for end in (plan.first, plan.last)
+    ]
+    c = max(sparseness, 1) ** (SPARSE["ce"] * grain)
+    scattered = [
+        replace(
+            e,
+            ridge=min(e.ridge * c, max(e.ridge, 0.005 * c)),
+            prior=e.prior * c ** SPARSE["cp"],
+            typical=e.typical * c ** SPARSE["cp"],
+        )
+        for e in scattered
+    ]
     weight = min(max(2 * clumping - 0.4, 0), 1)
     first, last = map(_between, scattered, (holes.first, holes.last), (weight, weight))
     count = max(round(count + weight * (holes.passes - count)), 1)
     return [_between(last, first, back / max(count - 1, 1)) for back in reversed(range(count))]
-
-
-NOISY = dict(q="fast", n=0, prior=1, entries=1, doubt=1., ridge=1., momentum=0, noise=1.)
-
-
-def noisy_passes(passes):
-    N = NOISY
-    passes = passes[-N["n"]:] if N["n"] else passes
-    return [replace(p, prior=p.prior * N["prior"], entries=p.entries * N["entries"], doubt=N["doubt"], ridge=p.ridge * N["ridge"], momentum=p.momentum * N["momentum"]) for p in passes]

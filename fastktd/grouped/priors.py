@@ -27,7 +27,9 @@ def _typical(plane: Floats, canvas: Canvas, patch: Shape, offsets: Indices, band
     shifts = np.random.default_rng(0).integers(-_PAIR_REACH, _PAIR_REACH + 1, one.shape)
     shifts[:, :banded] = 0
     other = (one + shifts).clip(0, positions - 1)
-    differences = np.subtract(*(plane[(p @ canvas.strides)[:, None] + offsets] for p in (one, other)))
+    differences = np.subtract(
+        *(plane[(p @ canvas.strides)[:, None] + offsets] for p in (one, other))
+    )
     sizes = np.sqrt(np.square(differences).mean(1, keepdims=True))
     # Rounding errors in flat parts must not be scaled up to count as structure.
     differences /= np.maximum(sizes, np.float32(1e-5))
@@ -43,5 +45,7 @@ def prior(
     lengths = tuple(step.length * stretch for stretch in terrain.stretch)
     result[:size, :size] = np.float32(step.prior) * _exponential(patch, lengths)
     if step.typical:
-        result[:size, :size] += step.typical * _typical(plane, canvas, patch, offsets, terrain.banded)
+        result[:size, :size] += step.typical * _typical(
+            plane, canvas, patch, offsets, terrain.banded
+        )
     return result

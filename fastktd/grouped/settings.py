@@ -11,7 +11,7 @@ from fastktd.grouped import channels, denoising, filling, presets
 from fastktd.grouped.canvas import fast_order
 from fastktd.grouped.filling import Field
 from fastktd.grouped.gaps import regions
-from fastktd.grouped.shapes import Terrain, roughness, stretches
+from fastktd.grouped.shapes import Terrain, Texture
 from fastktd.method import DEFAULT_QUALITY, Quality
 from fastktd.problem import Problem
 from fastktd.progress import Report, part
@@ -20,6 +20,7 @@ from fastktd.progress import Report, part
 _MARGINS = {1: 1024, 2: 32, 3: 12}
 # Neighbouring bands are taken to be this many times as alike as neighbouring pixels.
 _BAND_STRETCH = 5.0
+_NOISE_ALLOWED, _NOISE_LEFT = 0.25, 0.75
 _LEAST_SIGMA = np.float32(1e-4)
 
 
@@ -31,14 +32,19 @@ class Grouped:
     """
 
     _quality: Quality = field(default=DEFAULT_QUALITY, repr=False)
-    _roughness: tuple[float, ...] = field(default=(), repr=False)
+    _texture: Texture = field(default=Texture(()), repr=False)
+    _colours: tuple[tuple[float, ...], ...] = field(default=(), repr=False)
 
     def for_filling(self, problem: Problem, quality: Quality) -> Self:
-        slopes = roughness(problem.values, problem.observed)
-        return replace(self, _quality=quality, _roughness=tuple(slopes))
+        texture = Texture.of_observed(problem.values, problem.observed)
+        return replace(self, _quality=quality, _texture=texture)
 
     def for_denoising(self, values: Floats, quality: Quality) -> Self:
-        return replace(self, _quality=quality, _roughness=tuple(roughness(values, noise=1)))
+        # Blocks must agree on which mix of colours guides the matching. Among many bands each
+        # finds its own subspace, since a sample may miss a material that one of them holds.
+        few = len(values) <= channels.FEW_CHANNELS
+        colours = tuple(map(tuple, channels.principal_axes(values)[1].tolist())) if few else ()
+        return replace(self, _quality=quality, _texture=Texture.of_noisy(values), _colours=colours)
 
     def overlap(self, shape: Shape) -> Shape:
         margin = _MARGINS[Terrain(shape[1:], ()).dimensions]
@@ -52,17 +58,23 @@ class Grouped:
             found = [((slice(0, None),) * estimate.ndim,) * 2]
         for number, (core, box) in enumerate(found):
             stage = part(report, number / len(found), (number + 1) / len(found))
-            inner = (slice(c.start - b.start, c.stop and c.stop - b.start) for c, b in zip(core, box, strict=True))
+            inner = (
+                slice(c.start - b.start, c.stop and c.stop - b.start)
+                for c, b in zip(core, box, strict=True)
+            )
             estimate[core] = self._fill_box(problem, box, stage)[*inner]
         return estimate
 
     def fill_and_clean(self, problem: Problem, sigma: Floats, report: Report) -> Floats:
         units = np.maximum(sigma, _LEAST_SIGMA).reshape(problem.zero.shape)
         whole = (slice(0, None),) * problem.values.ndim
-        return self._fill_box(problem, whole, report, units)
+        filled = self._fill_box(problem, whole, part(report, 0, 0.6), units)
+        units = units * np.float32(_NOISE_LEFT ** (1 - problem.observed.mean()))
+        filled /= units
+        return self.for_denoising(filled, self._quality).clean(filled, part(report, 0.6, 1)) * units
 
     def clean(self, values: Floats, report: Report) -> Floats:
-        subspace = channels.signal_subspace(values)
+        subspace = np.float32(self._colours) if self._colours else channels.signal_subspace(values)
         inside = channels.mixed(subspace, values)
         terrain, order = self._terrain(values.shape, banded=False)
         passes = presets.CLEANING[terrain.dimensions, self._quality]
@@ -75,12 +87,15 @@ class Grouped:
         """The terrain for channels-first data of `shape`, and the order it takes the axes in."""
         order = (0, *(axis + 1 for axis in fast_order(shape[1:])))
         lengths = tuple(shape[axis] for axis in order)
-        stretch = stretches([self._roughness[axis - 1] for axis in order[1:]])
+        stretch = self._texture.stretch([axis - 1 for axis in order[1:]])
+        grain = round(self._texture.grain, 2)
         if banded:
-            return Terrain(lengths, (_BAND_STRETCH, *stretch), banded), order
-        return Terrain(lengths[1:], stretch), order
+            return Terrain(lengths, (_BAND_STRETCH, *stretch), banded, grain), order
+        return Terrain(lengths[1:], stretch, banded, grain), order
 
-    def _fill_box(self, problem: Problem, box: tuple[slice, ...], report: Report, noise: Floats | None = None) -> Floats:
+    def _fill_box(
+        self, problem: Problem, box: tuple[slice, ...], report: Report, noise: Floats | None = None
+    ) -> Floats:
         values, observed, gaps = (a[box] for a in (problem.values, problem.observed, problem.gaps))
         banded = not (observed == observed[:1]).all()
         terrain, order = self._terrain(values.shape, banded)
@@ -91,22 +106,21 @@ class Grouped:
         else:
             arrays[1:] = arrays[1][:1], arrays[2].any(0, keepdims=True)
         field = Field(*map(np.ascontiguousarray, arrays), terrain)
-        if noise is None:
-            estimate = filling.fill(field, self._quality, report)
-        else:
-            def clean(v, r):
-                t = Terrain(terrain.shape[banded:], terrain.stretch[banded:])
-                v = v[0] if banded else v
-                sub = channels.signal_subspace(v)
-                v = channels.mixed(sub.T, denoising.clean(channels.mixed(sub, v), t, presets.CLEANING[t.dimensions, presets.NOISY["q"]], r))
-                return v[None] if banded else v
-            estimate = filling.fill_and_clean(field, self._quality, report, clean if presets.NOISY["q"] else lambda v, r: v)
+        estimate = filling.fill(
+            field, self._quality, report, 0 if noise is None else _NOISE_ALLOWED
+        )
         estimate = (estimate[0] if banded else estimate).transpose(np.argsort(order)) * units
-        zero, seen = problem.zero[box[0]], observed.any(tuple(range(1, observed.ndim)))
+        zero, seen = (
+            (-problem.scaling.offset / problem.scaling.scale).reshape(problem.zero.shape)[box[0]],
+            observed.any(tuple(range(1, observed.ndim))),
+        )
         if not seen.all():
             # An empty channel's offset is a guess: take its level from its neighbours'.
             between = np.interp(range(len(seen)), np.flatnonzero(seen), zero[seen].ravel())
-            estimate += zero - between.reshape(zero.shape).astype(np.float32)
+            estimate += zero - between.reshape(zero.shape)
         spatial = tuple(range(1, values.ndim))
-        low, high = (end((end(values, spatial, keepdims=True) - zero)[seen]) + zero for end in (np.min, np.max))
-        return np.clip(estimate, low, high, out=estimate)
+        low, high = (
+            end((end(values, spatial, keepdims=True) - zero)[seen]) + zero
+            for end in (np.min, np.max)
+        )
+        return np.clip(estimate, np.float32(low), np.float32(high), out=estimate)

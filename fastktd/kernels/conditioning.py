@@ -7,11 +7,27 @@ import numpy as np
 from fastktd.arrays import Array, Floats, Indices
 from fastktd.kernels.compiling import inlined
 from fastktd.kernels.dense import (
-    ZERO, gram, matrices, partial_cholesky, product, scale_and_add, trace,
+    PANEL,
+    ZERO,
+    gram,
+    matrices,
+    partial_cholesky,
+    scale_and_add,
+    trace,
+    transposed_product,
 )
 from fastktd.kernels.parallel import kernel
 from fastktd.kernels.patches import (
-    Matches, Patch, Search, blend, centre, gather, match, own_matches, reference, reference_count,
+    Matches,
+    Patch,
+    Search,
+    blend,
+    centre,
+    gather,
+    match,
+    own_matches,
+    reference,
+    reference_count,
 )
 from fastktd.kernels.simd import LANES, at, load, maximum, put, store
 
@@ -45,10 +61,10 @@ class ConditionScratch(NamedTuple):
 
     @classmethod
     def of(cls, workers: int, group: int, size: int, channels: int) -> "ConditionScratch":
-        rows, covariance, factor, means, surprises, results, vectors = (
-            matrices(workers, count, size)
-            for count in (group, size, size, channels, channels, channels, 3)
+        rows, covariance, factor, means, results, vectors = (
+            matrices(workers, count, size) for count in (group, size, size, channels, channels, 3)
         )
+        surprises = matrices(workers, size, channels)
         pivots = np.zeros((workers, size + LANES), np.int64)
         return cls(rows, covariance, factor, means, surprises, results, vectors, pivots)
 
@@ -93,31 +109,32 @@ def _learn(
 @inlined
 def _predict(s: ConditionScratch, data: Floats, base: int, seen: int, patch: Patch) -> None:
     """results = C[:, o] (C[o, o] + ridge·I)⁻¹ (y[o] − μ[o]) for each channel, from the factor."""
-    stride, channels = s.factor.shape[1], data.shape[0]
-    for row in range(seen):
-        pivot = at(s.pivots, row)
-        place = base + at(patch.offsets, pivot)
-        for channel in range(channels):
-            surprise = at(data, channel * data.shape[1] + place) - at(s.means, channel * stride + pivot)
+    stride, width, channels = s.factor.shape[1], s.surprises.shape[1], data.shape[0]
+    for channel in range(channels):
+        for row in range(seen):
+            pivot = at(s.pivots, row)
+            value = at(data, channel * data.shape[1] + base + at(patch.offsets, pivot))
+            put(s.surprises, row * width + channel, value - at(s.means, channel * stride + pivot))
+    for channel in range(0, channels, PANEL):  # forward substitution, a channel in each lane
+        for row in range(seen):
+            pivot, left = at(s.pivots, row), load(s.surprises, row * width + channel, PANEL)
             for earlier in range(row):
-                explained = at(s.surprises, channel * stride + earlier)
-                surprise -= explained * at(s.factor, earlier * stride + pivot)
-            put(s.surprises, channel * stride + row, surprise * at(s.vectors, row))
-    product(s.results, s.surprises, s.factor, channels, seen, patch.offsets.size)
+                explained = load(s.surprises, earlier * width + channel, PANEL)
+                left = left - explained * at(s.factor, earlier * stride + pivot)
+            store(s.surprises, row * width + channel, left * at(s.vectors, row))
+    transposed_product(s.results, s.surprises, s.factor, channels, seen, patch.offsets.size)
 
 
 @inlined
-def _weigh(
-    s: ConditionScratch, seen: int, channels: int, confidence: float, doubt: float, patch: Patch
-) -> None:
+def _weigh(s: ConditionScratch, seen: int, channels: int, size: int, doubt: float) -> None:
     """Weights that fall with each entry's conditional variance, and results = (μ + results) · them."""
     stride = s.factor.shape[1]
-    for column in range(0, patch.offsets.size, LANES):
+    for column in range(0, size, LANES):
         left = load(s.vectors, _VARIANCES * stride + column, LANES)
         for row in range(seen):
             explained = load(s.factor, row * stride + column, LANES)
             left = left - explained * explained
-        weights = load(patch.taper, column, LANES) * confidence / (maximum(left, 0) + doubt)
+        weights = np.float32(1) / (maximum(left, 0) + doubt)
         store(s.vectors, _WEIGHTS * stride + column, weights)
         for place in range(column, channels * stride, stride):
             value = load(s.results, place, LANES) + load(s.means, place, LANES)
@@ -127,15 +144,15 @@ def _weigh(
 @kernel
 def condition_groups(
     task: int, worker: int, search: Search, every: Matches, patch: Patch, how: Conditioning,
-    scratch: ConditionScratch, prior: Floats, data: Floats, state: Array, estimate: Floats,
+    scratch: ConditionScratch, prior: Floats, estimate: Floats, state: Array,
     guide: Floats, sums: Floats, totals: Floats,
 ) -> None:  # fmt: skip
     """Add one tile's weighted conditional means to `sums` and their weights to `totals`.
 
-    `data` (read only where observed), `estimate` and `sums` are (channels, plane) canvases. The
+    `estimate` and `sums` are (channels, plane) canvases. The
     channels share one plane of `state`, `guide` and `totals`, one covariance and its factor.
     """
-    found, size, channels = own_matches(every, worker), patch.offsets.size, data.shape[0]
+    found, size, channels = own_matches(every, worker), patch.offsets.size, estimate.shape[0]
     s = ConditionScratch(
         scratch.rows[worker], scratch.covariance[worker], scratch.factor[worker],
         scratch.means[worker], scratch.surprises[worker], scratch.results[worker],
@@ -150,15 +167,23 @@ def condition_groups(
         ridge, confidence = how.ridge + how.noise / variance, variance ** np.float32(-0.75)
         for member in range(how.solved):
             base = at(found.bases, member)
-            seen = _list_observed(s.pivots, state, base, patch) if _is_wanted(state, base, patch) else 0
+            seen = (
+                _list_observed(s.pivots, state, base, patch)
+                if _is_wanted(state, base, patch)
+                else 0
+            )
             if not seen:
                 continue
-            partial_cholesky(s.factor, s.vectors[_SCALES], s.covariance, size, s.pivots, seen, ridge)
-            _predict(s, data, base, seen, patch)
-            _weigh(s, seen, channels, confidence, how.doubt, patch)
+            partial_cholesky(
+                s.factor, s.vectors[_SCALES], s.covariance, size, s.pivots, seen, ridge
+            )
+            _predict(s, estimate, base, seen, patch)
+            _weigh(s, seen, channels, size, how.doubt)
             for channel in range(channels):
-                blend(sums, channel * data.shape[1] + base, s.results, channel, patch)
-            blend(totals, base, s.vectors, ZERO + _WEIGHTS, patch)
+                blend(
+                    sums, channel * estimate.shape[1] + base, s.results, channel, confidence, patch
+                )
+            blend(totals, base, s.vectors, ZERO + _WEIGHTS, confidence, patch)
 
 
 @kernel

@@ -25,6 +25,8 @@ def _convolve(
             put(target, i, 0)
         for t in range(taps.size):
             shift, tap = (t - taps.size // 2) * stride, at(taps, t)
+            if tap == 0:
+                continue
             for i in range(max(start, line - shift), min(stop, line + length - shift)):
                 put(target, i, at(target, i) + tap * at(source, i + shift))
         start = stop

@@ -120,6 +120,16 @@ def product(out: Floats, a: Floats, b: Floats, rows: int, inner: int, columns: i
         _panel_product(out, row, ZERO, whole_lanes(columns), a, picks, ZERO + 1, b, ZERO, inner)
 
 
+@inlined
+def transposed_product(
+    out: Floats, a: Floats, b: Floats, rows: int, inner: int, columns: int
+) -> None:
+    """out = aᵀ · b, with a of inner × rows and b of inner × columns."""
+    for row in range(0, rows, PANEL):
+        picks = _evenly(row, 1)
+        _panel_product(out, row, ZERO, whole_lanes(columns), a, picks, a.shape[1], b, ZERO, inner)
+
+
 @step
 def _gram(out: Floats, a: Floats, rows: int, columns: int, triangular: int) -> None:
     width, stride = whole_lanes(columns), out.shape[1]

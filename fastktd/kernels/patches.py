@@ -39,8 +39,7 @@ class Patch(NamedTuple):
     offsets: Indices  # of each entry, from the base
     run_offsets: Indices  # of each run, from the base
     run_columns: Indices  # where each run starts among the patch's entries
-    run_masks: Floats  # (runs, RUN): one, or zero past a run's end
-    taper: Floats  # each entry's weight in blending, zero-padded to whole vectors
+    run_tapers: Floats  # (runs, RUN): the weights in blending, zero past a run's end
 
 
 class Search(NamedTuple):
@@ -184,7 +183,9 @@ def gather(
     for run in range(offsets.size):
         source, target = plane + at(offsets, run), at(columns, run)
         for member in range(count):
-            store(rows, target + member * rows.shape[1], load(canvas, source + at(bases, member), RUN))
+            store(
+                rows, target + member * rows.shape[1], load(canvas, source + at(bases, member), RUN)
+            )
     for member in range(count):
         store(rows, member * rows.shape[1] + patch.offsets.size, splat(0, RUN))
 
@@ -208,9 +209,9 @@ def centre(rows: Floats, count: int, size: int, means: Floats, mean_row: int) ->
 
 
 @inlined
-def blend(sums: Floats, base: int, rows: Floats, row: int, patch: Patch) -> None:
-    """Add `rows[row]` to the patch at `base`."""
+def blend(sums: Floats, base: int, rows: Floats, row: int, weight: float, patch: Patch) -> None:
+    """Add `rows[row]`, times `weight` and the taper, to the patch at `base`."""
     for run in range(patch.run_offsets.size):
         place = base + at(patch.run_offsets, run)
-        values = load(rows, row * rows.shape[1] + at(patch.run_columns, run), RUN)
-        store(sums, place, load(sums, place, RUN) + values * load(patch.run_masks, run * RUN, RUN))
+        values = load(rows, row * rows.shape[1] + at(patch.run_columns, run), RUN) * weight
+        store(sums, place, load(sums, place, RUN) + values * load(patch.run_tapers, run * RUN, RUN))

@@ -7,17 +7,34 @@ import numpy as np
 from fastktd.arrays import Floats
 from fastktd.kernels.compiling import inlined
 from fastktd.kernels.dense import (
-    ZERO, gram, invert, matrices, product, scale_and_add, squared_norm, trace, transpose,
+    ZERO,
+    gram,
+    invert,
+    matrices,
+    product,
+    scale_and_add,
+    squared_norm,
+    trace,
+    transpose,
 )
 from fastktd.kernels.parallel import kernel
 from fastktd.kernels.patches import (
-    Matches, Patch, Search, blend, centre, gather, match, own_matches, reference, reference_count,
+    Matches,
+    Patch,
+    Search,
+    blend,
+    centre,
+    gather,
+    match,
+    own_matches,
+    reference,
+    reference_count,
 )
-from fastktd.kernels.simd import LANES, at, load, store
+from fastktd.kernels.simd import LANES, at, load, put, store
 
 # A ridge of this share of the trace keeps a float32 Cholesky factorisation sound.
 _LEAST_RIDGE = np.float32(2e-6)
-_MEAN, _SCALES, _WEIGHTS = 0, 1, 2  # rows of the scratch `vectors`
+_MEAN, _SCALES = 0, 1  # rows of the scratch `vectors`
 _RUN_ENTRIES = 1 << 14
 
 
@@ -49,7 +66,7 @@ class ShrinkScratch(NamedTuple):
         noisy, pilot = (matrices(workers, how.group, size) for _ in range(2))
         theta, upper, lower, identity = (matrices(workers, order, order) for _ in range(4))
         identity[:, range(order), range(order)] = 1
-        turned, vectors = matrices(workers, size, how.group), matrices(workers, 3, max(size, order))
+        turned, vectors = matrices(workers, size, how.group), matrices(workers, 2, max(size, order))
         return cls(noisy, pilot, turned, theta, upper, lower, identity, vectors)
 
 
@@ -68,6 +85,10 @@ def _filter(s: ShrinkScratch, model: Floats, energy: float, size: int, how: Shri
         product(s.pilot, s.filter, s.noisy, how.kept, how.group, size)
     else:
         product(s.pilot, s.noisy, s.filter, how.kept, size, size)
+    for column in range(0, size, LANES):
+        mean = load(s.vectors, column, LANES)
+        for place in range(column, how.kept * s.pilot.shape[1], s.pilot.shape[1]):
+            store(s.pilot, place, load(s.pilot, place, LANES) + mean)
 
 
 @inlined
@@ -76,19 +97,23 @@ def _blend_group(
     patch: Patch, how: Shrinkage,
 ) -> None:  # fmt: skip
     """Blend the filtered patches, each weighted by the inverse of the noise left in it."""
-    size, gain = patch.offsets.size, np.float32(0 if flat else 1)
-    passed = np.float32(0) if flat or how.mixes_patches else trace(s.filter, size) / np.float32(size)
+    size, least = patch.offsets.size, np.float32(1 / how.group)
+    weight = np.float32(how.group)
+    if not (flat or how.mixes_patches):
+        weight = np.float32(1) / (
+            max(trace(s.filter, size), np.float32(0)) / np.float32(size) + least
+        )
     for member in range(how.kept):
-        if how.mixes_patches and not flat:
-            passed = squared_norm(s.filter, member, member + 1, how.group)
-        weight = np.float32(1) / (max(passed, np.float32(0)) + np.float32(1 / how.group))
-        for column in range(0, size, LANES):
-            place, weights = member * s.pilot.shape[1] + column, load(patch.taper, column, LANES) * weight
-            value = load(s.vectors, column, LANES) + load(s.pilot, place, LANES) * gain
-            store(s.pilot, place, value * weights)
-            store(s.vectors, _WEIGHTS * s.vectors.shape[1] + column, weights)
-        blend(sums, plane + at(found.bases, member), s.pilot, member, patch)
-        blend(totals, plane + at(found.bases, member), s.vectors, ZERO + _WEIGHTS, patch)
+        base = plane + at(found.bases, member)
+        if flat:
+            blend(sums, base, s.vectors, ZERO + _MEAN, weight, patch)
+        else:
+            if how.mixes_patches:
+                weight = np.float32(1) / (
+                    squared_norm(s.filter, member, member + 1, how.group) + least
+                )
+            blend(sums, base, s.pilot, member, weight, patch)
+        put(totals, base, at(totals, base) + weight)
 
 
 @kernel
@@ -96,7 +121,7 @@ def shrink_groups(
     task: int, worker: int, search: Search, every: Matches, patch: Patch, how: Shrinkage,
     scratch: ShrinkScratch, noisy: Floats, pilot: Floats, sums: Floats, totals: Floats,
 ) -> None:  # fmt: skip
-    """Add one tile's weighted estimates to `sums` and their weights to `totals`.
+    """Add one tile's weighted estimates to `sums` and each weight to `totals` at its patch's base.
 
     All four are (channels, plane) canvases. Patches are matched on the pilot's first channel,
     and each channel gets a filter of its own.
@@ -126,16 +151,25 @@ def shrink_groups(
 
 @kernel
 def _settle(
-    task: int, worker: int, noisy: Floats, pilot: Floats, sums: Floats, totals: Floats, keep: float
+    task: int,
+    worker: int,
+    noisy: Floats,
+    earlier: Floats,
+    sums: Floats,
+    totals: Floats,
+    keep: float,
 ) -> None:
     for i in range(task * _RUN_ENTRIES, min((task + 1) * _RUN_ENTRIES, noisy.size)):
-        i = np.uint64(i)
-        estimate = sums[i] / totals[i] if totals[i] > 0 else noisy[i]
-        pilot[i], noisy[i] = estimate, estimate + keep * (noisy[i] - estimate)
-        sums[i] = totals[i] = 0
+        total, given = at(totals, i), at(noisy, i)
+        blended = at(sums, i) / total
+        estimate = blended if total > 0 else at(earlier, i)
+        put(sums, i, estimate)
+        put(noisy, i, estimate + keep * (given - estimate))
 
 
-def settle(noisy: Floats, pilot: Floats, sums: Floats, totals: Floats, keep: float) -> None:
-    """pilot = sums / totals, which are cleared; noisy keeps the share `keep` of what that removed."""
-    flat = (array.reshape(-1) for array in (noisy, pilot, sums, totals))
-    _settle(-(-noisy.size // _RUN_ENTRIES), *flat, np.float32(keep))
+def settle(noisy: Floats, earlier: Floats, sums: Floats, totals: Floats, keep: float) -> None:
+    """Turn `sums` into the estimate sums / totals, or `earlier` where no patch fell.
+
+    `noisy` keeps only the share `keep` of its difference from that.
+    """
+    _settle(-(-noisy.size // _RUN_ENTRIES), noisy, earlier, sums, totals, np.float32(keep))

@@ -256,7 +256,9 @@ def transpose_tile(
         half = LANES // 2
         zips = [[s + i // 2 + i % 2 * LANES for i in range(LANES)] for s in (0, half)]
         for _ in range(LANES.bit_length() - 1):  # that many perfect shuffles make a transpose
-            tile = [_shuffle(builder, tile[i], tile[i + half], z) for i in range(half) for z in zips]
+            tile = [
+                _shuffle(builder, tile[i], tile[i + half], z) for i in range(half) for z in zips
+            ]
         for vector, row in zip(tile, rows(target, *values[3:]), strict=True):
             builder.store(vector, row, 4)
 
