@@ -86,12 +86,15 @@ def taps(side: int, taper: float) -> Floats:
 
 
 @lru_cache(maxsize=64)
-def patch_on(canvas: Canvas, shape: Shape, taper: float) -> Patch:
-    """Patches of `shape`, with the window that `taps` gives."""
+def patch_on(canvas: Canvas, shape: Shape, taper: float, planes: int = 1) -> Patch:
+    """Patches of `shape` across `planes` channels, with the window that `taps` gives."""
     offsets = canvas.offsets([range(side) for side in shape])
+    offsets = np.add.outer(np.arange(planes) * canvas.plane, offsets).ravel()
     along = np.arange(offsets.size) % shape[-1]
     columns = np.flatnonzero(along % RUN == 0)
-    window = reduce(np.multiply.outer, (taps(side, taper) for side in shape)).ravel()
+    window = reduce(
+        np.multiply.outer, (taps(side, taper) for side in shape), np.ones(planes)
+    ).ravel()
     tapers = np.zeros((columns.size, RUN), np.float32)
     tapers[np.cumsum(along % RUN == 0) - 1, along % RUN] = window
     return Patch(offsets, offsets[columns], columns, tapers)

@@ -3,63 +3,77 @@
 import numpy as np
 
 from fastktd.arrays import Bools, Doubles, Floats
+from fastktd.rough import halve
 
-# Channels up to this many are all kept: dropping one would save little.
-FEW_CHANNELS = 4
+_RUN_ENTRIES = 1 << 20  # summed in float32 at a time
+# A basis vector this near to the noise's edge is itself mostly noise.
+_EDGE_MARGIN = 1.12
+_POOLINGS = 4
 # Energy outside the subspace is signal once it is this many standard deviations above the noise's.
 _UNUSUAL = 6
-_MOST_UNDERSTATED = 1.1
 # Channels more than this many times fainter than the strongest are taken to be in other units.
 _FAINT = 32
 
 
 def principal_axes(values: Floats) -> tuple[Doubles, Floats]:
-    """The mean squares of the channels' principal components, and a row of weights for each."""
+    """The variances of the channels' principal components, and a row of weights for each."""
     if len(values) == 1:
         return np.ones(1), np.ones((1, 1), np.float32)
     flat = values.reshape(len(values), -1)
-    runs = np.array_split(flat, -(-flat.size // (1 << 20)), axis=1)
-    moments = sum((run @ run.T).astype(np.float64) for run in runs) / flat.shape[1]
-    powers, axes = np.linalg.eigh(moments)
-    return powers[::-1], np.ascontiguousarray(axes.T[::-1], np.float32)
+    means = flat.mean(1, keepdims=True)
+    runs = (run - means for run in np.array_split(flat, -(-flat.size // _RUN_ENTRIES), axis=1))
+    moments = sum((run @ run.T).astype(np.float64) for run in runs)
+    variances, axes = np.linalg.eigh(moments / flat.shape[1])
+    return variances[::-1], np.ascontiguousarray(axes.T[::-1], np.float32)
 
 
 def mixed(weights: Floats, values: Floats) -> Floats:
     """Each row of `weights` applied to the channels of `values`."""
-    if weights.shape == (1, 1):
-        return values if weights[0, 0] == 1 else values * weights[0, 0]
+    if weights.shape == (1, 1) and weights[0, 0] == 1:
+        return values
     return (weights @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
 
 
 def signal_subspace(values: Floats) -> Floats:
-    """The principal axes that stand out of unit white noise (the Marchenko–Pastur edge)."""
-    powers, axes = principal_axes(values)
-    edge = (1 + np.sqrt(len(values) / values[0].size)) ** 2
-    # Where most components are noise alone, they show if its level was put a little low.
-    edge *= np.clip(np.median(powers), 1, _MOST_UNDERSTATED)
-    return axes[: max(FEW_CHANNELS, np.count_nonzero(powers > edge))]
+    """Orthonormal mixes of the channels that hold all that stands out of unit white noise.
+
+    A component stands out if it passes the Marchenko–Pastur edge. Faint, smooth ones do so only
+    once neighbours are pooled, so the search is repeated on what is left at ever coarser scales.
+    """
+    found, rest = [], np.eye(len(values), dtype=np.float32)
+    for level in range(_POOLINGS):
+        variances, axes = principal_axes(values)
+        edge = _EDGE_MARGIN * (1 + np.sqrt(len(values) / values[0].size)) ** 2
+        strong = max(int(np.count_nonzero(variances > edge)), level == 0)
+        found.append(axes[:strong] @ rest)
+        long = [axis for axis in range(1, values.ndim) if values.shape[axis] > 1]
+        if strong >= len(values) - 1 or values[0].size >> len(long) < 2 * len(values):
+            break
+        pooled = halve(values[:, *(slice(max(n - n % 2, 1)) for n in values.shape[1:])], long)
+        values = mixed(axes[strong:] * np.float32(0.5 ** (len(long) / 2)), pooled)
+        rest = axes[strong:] @ rest
+    return np.concatenate(found)
 
 
-def add_outliers(estimate: Floats, values: Floats, subspace: Floats, inside: Floats) -> None:
-    """Give back what lies outside `subspace` at the few places where that is clearly not noise."""
-    spare = len(values) - len(subspace)
-    if not spare:
-        return
-    outside = np.einsum("c...,c...->...", values, values) - np.einsum(
-        "c...,c...->...", inside, inside
-    )
-    unusual = outside > spare + _UNUSUAL * np.sqrt(2 * spare)
-    rest = values[:, unusual] - subspace.T @ inside[:, unusual]
-    estimate[:, unusual] += rest * (1 - spare / np.maximum((rest**2).sum(0), spare))
+def add_outside(estimate: Floats, values: Floats, subspace: Floats) -> None:
+    """Give back what `subspace` leaves out and is not noise: the means, and rare spectra."""
+    flat, target = values.reshape(len(values), -1), estimate.reshape(len(values), -1)
+    spare, means = len(values) - len(subspace), flat.mean(1, keepdims=True)
+    target += means - subspace.T @ (subspace @ means)
+    step = -(-_RUN_ENTRIES // len(values))
+    for start in range(0, flat.shape[1] if spare else 0, step):
+        rest = flat[:, start : start + step] - means
+        rest -= subspace.T @ (subspace @ rest)
+        energy = np.einsum("ci,ci->i", rest, rest)
+        unusual = np.flatnonzero(energy > spare + _UNUSUAL * np.sqrt(2 * spare))
+        target[:, start + unusual] += rest[:, unusual] * (1 - spare / energy[unusual])
 
 
 def evening_units(values: Floats, observed: Bools) -> Floats:
     """A divisor for each channel that lifts the faint ones to within sight of the strongest."""
-    spatial = tuple(range(1, values.ndim))
-    if len(values) == 1:
-        return np.ones((1,) * values.ndim, np.float32)
-    counts = np.maximum(observed.sum(spatial, keepdims=True), 1)
-    sizes = np.abs(values).sum(spatial, keepdims=True) / counts
-    return np.where(sizes > 0, np.minimum(sizes * _FAINT / max(sizes.max(), 1e-30), 1), 1).astype(
-        np.float32
+    pairs = zip(values, observed, strict=True)
+    sizes = np.array(
+        [np.abs(plane).sum() / max(np.count_nonzero(seen), 1) for plane, seen in pairs]
     )
+    units = np.where(sizes > 0, np.minimum(sizes * _FAINT / max(sizes.max(), 1e-30), 1), 1)
+    return units.astype(np.float32).reshape(-1, *[1] * (values.ndim - 1))

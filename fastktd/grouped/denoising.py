@@ -8,7 +8,8 @@ import numpy as np
 from fastktd.arrays import Floats
 from fastktd.grouped.canvas import Canvas, patch_on, taps
 from fastktd.grouped.presets import CleanPass
-from fastktd.grouped.shapes import Terrain
+from fastktd.grouped.shapes import Terrain, sweep_over
+from fastktd.grouped.sweep import Sweep, stages_of
 from fastktd.kernels import threads
 from fastktd.kernels.shrinking import Shrinkage, ShrinkScratch, settle, shrink_groups
 from fastktd.progress import Report, part
@@ -22,26 +23,38 @@ def _shrinkage(step: CleanPass, has_pilot: bool, candidates: int) -> Shrinkage:
     return Shrinkage(group, min(step.kept, group), has_pilot, step.mixes_patches, *levels)
 
 
-def clean(values: Floats, terrain: Terrain, passes: Sequence[CleanPass], report: Report) -> Floats:
-    """Remove unit white noise from uncorrelated channels, of which the first guides the matching."""
-    canvas = Canvas.of(terrain.shape)
-    noisy = pilot = canvas.holding(values)
-    totals, spare = canvas.zeros(len(values)), canvas.zeros(1)
-    for number, step in enumerate(passes):
-        sweep = terrain.sweep(number, step)
-        how = _shrinkage(step, number > 0, math.prod(sweep.window))
-        patch = patch_on(canvas, sweep.patch, step.taper)
+def _shrink(
+    canvas: Canvas, sweep: Sweep, step: CleanPass, arrays: Sequence[Floats], report: Report
+) -> None:
+    """Run a pass on the canvases (noisy, pilot, sums, totals): joined channels, then the others."""
+    how = _shrinkage(step, sweep.number > 0, math.prod(sweep.window))
+    count = len(arrays[0])
+    joined = min(step.joined, count) if step.joined > 1 else 0
+    runs = [(a, b, n) for a, b, n in ((0, joined, joined), (joined, count, 1)) if a < b]
+    for first, last, planes in runs:
+        patch = patch_on(canvas, sweep.patch, step.taper, planes)
         scratch = ShrinkScratch.of(threads.workers(), how, patch.offsets.size)
-        stage = part(report, number / len(passes), (number + 1) / len(passes))
-        sums = canvas.zeros(len(values))
-        sweep.run(
-            canvas, shrink_groups, how.group, stage, patch, how, scratch, noisy, pilot, sums, totals
-        )
+        rows = (array[first:last].reshape(-1, planes * canvas.plane) for array in arrays)
+        stage = part(report, first / count, last / count)
+        sweep.run(canvas, shrink_groups, how.group, stage, patch, how, scratch, *rows)
+    arrays[-1][1:joined] = arrays[-1][0]
+
+
+def clean(noisy: Floats, terrain: Terrain, passes: Sequence[CleanPass], report: Report) -> Floats:
+    """Remove unit white noise from a canvas of uncorrelated channels, which is overwritten.
+
+    The first channel guides the matching. Each pass filters what the last one left of the noise.
+    """
+    canvas, pilot, stages = Canvas.of(terrain.shape), noisy, stages_of(report, len(passes))
+    totals, spare = canvas.zeros(len(noisy)), canvas.zeros(1)
+    for number, step in enumerate(passes):
+        sweep, sums = sweep_over(terrain, step, number), canvas.zeros(len(noisy))
+        _shrink(canvas, sweep, step, (noisy, pilot, sums, totals), next(stages))
         # Spreading each weight over its patch once, here, halves the work of blending.
         windows = [np.r_[taps(side, step.taper), np.zeros(side - 1, "f4")] for side in sweep.patch]
         keep = passes[min(number + 1, len(passes) - 1)].noise / step.noise
-        for planes in zip(noisy, pilot, sums, totals, strict=True):
-            weights = canvas.correlated(planes[-1], spare[0], planes[-1], windows)
-            settle(*planes[:-1], weights, keep)
+        for channel, weights in enumerate(totals):
+            spread = canvas.correlated(weights, spare[0], weights, windows)
+            settle(noisy[channel], pilot[channel], sums[channel], spread, keep)
         pilot, totals[...] = sums, 0
-    return canvas.view(pilot)
+    return pilot

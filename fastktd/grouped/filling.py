@@ -1,18 +1,18 @@
 """Filling by groups: a start from coarser scales, then passes that each learn from the last."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastktd.arrays import Bools, Floats
-from fastktd.grouped import channels, presets
+from fastktd.arrays import Floats
+from fastktd.grouped import channels
 from fastktd.grouped.canvas import Canvas, patch_on
-from fastktd.grouped.gaps import bridge_empty_slices, clumping
+from fastktd.grouped.field import Field
 from fastktd.grouped.presets import FillPass
 from fastktd.grouped.priors import prior
-from fastktd.grouped.shapes import Terrain
+from fastktd.grouped.schedule import fill_schedules
+from fastktd.grouped.shapes import sweep_over
+from fastktd.grouped.sweep import stages_of
 from fastktd.kernels import threads
 from fastktd.kernels.conditioning import (
     OBSERVED,
@@ -24,80 +24,14 @@ from fastktd.kernels.conditioning import (
 )
 from fastktd.kernels.convolution import gaussian_taps
 from fastktd.method import Quality
-from fastktd.progress import Report, part, silent
-from fastktd.rough import blur, double, halve, rough_fill
+from fastktd.progress import Report
 
 # Channels after the first vary little, and their nearest patches say most about their mean.
 _AVERAGED = 12
 # A narrower blur changes nothing.
 _LEAST_BLUR = 0.3
-# An axis shorter than this is not halved.
-_SHORTEST_HALVED = 16
-
-
-@dataclass(frozen=True)
-class Field:
-    """Channels that share their gaps. The masks have one plane; `values` is zero where unobserved."""
-
-    values: Floats
-    observed: Bools
-    gaps: Bools
-    terrain: Terrain
-
-    @property
-    def spatial_axes(self) -> list[int]:
-        return [
-            a for a in range(1 + self.terrain.banded, self.values.ndim) if self.values.shape[a] > 1
-        ]
-
-    def passes(self, quality: Quality) -> list[FillPass]:
-        observed, terrain = np.count_nonzero(self.observed), self.terrain
-        share = float(observed / (observed + np.count_nonzero(self.gaps)))
-        clumps = clumping(self.gaps, self.observed, range(1, self.values.ndim))
-        kind = "bands" if terrain.banded else terrain.dimensions
-        return presets.fill_passes(kind, quality, share, clumps, terrain.grain)
-
-
-def _coarser(field: Field) -> tuple[Field, list[int]] | None:
-    """The field at half the size, and the axes halved, if some gap is too far from data."""
-    axes = [axis for axis in field.spatial_axes if field.values.shape[axis] >= _SHORTEST_HALVED]
-    if not axes:
-        return None
-    observed, gaps = halve(field.observed, axes), halve(field.gaps, axes)
-    near, wanted = observed.any(1, keepdims=True) if field.terrain.banded else observed, gaps
-    for _ in range(round(math.log2(presets.SPARSE["cell"]) / max(len(axes), 1.5)) - 1):
-        near, wanted = halve(near, axes), halve(wanted, axes)
-    if not (wanted & ~near).any():
-        return None
-    means = halve(field.values, axes) / np.maximum(
-        halve(field.observed.astype(np.float32), axes), 1
-    )
-    terrain = replace(field.terrain, shape=means.shape[1:])
-    return Field(means, observed, gaps & ~observed, terrain), axes
-
-
-def _interpolated(values: Floats, field: Field) -> Floats:
-    # Not across bands: errors that bands shared would be taken for signal, and kept.
-    axes = field.spatial_axes
-    stretch = [
-        field.terrain.stretch[axis - 1] ** presets.SPARSE["follow"] * presets.SPARSE["width"]
-        for axis in axes
-    ]
-    estimate = rough_fill(values, field.observed, axes, stretch)
-    bridge_empty_slices(estimate, field.observed)
-    return estimate
-
-
-def start(field: Field, quality: Quality) -> Floats:
-    """A first estimate: an interpolation, on top of the half-size field's fill where there is one."""
-    coarser = _coarser(field)
-    if coarser is None:
-        return _interpolated(field.values, field)
-    coarse, axes = coarser
-    base = blur(double(fill(coarse, quality, silent), field.values.shape, axes), 0.8, axes)
-    base /= blur(np.ones(field.observed.shape, np.float32), 0.8, axes)
-    base += _interpolated((field.values - base) * field.observed, field)
-    return base
+# A half-size fill is only a start.
+_COARSE_QUALITY: dict[Quality, Quality] = {"fast": "fast", "balanced": "fast", "best": "balanced"}
 
 
 class _Refiner:
@@ -125,23 +59,17 @@ class _Refiner:
 
     def run(self, number: int, step: FillPass, momentum: float, report: Report) -> None:
         """One pass, and an extrapolation by `momentum` of its step for the next to learn from."""
-        sweep = self.terrain.sweep(number, step)
+        sweep = sweep_over(self.terrain, step, number)
         group = min(round(step.group), math.prod(sweep.window))
         solved, averaged = (min(count, group) for count in (max(round(step.solved), 1), _AVERAGED))
-        how = Conditioning(
-            group, solved, averaged, *np.float32([step.ridge, self.noise, step.doubt])
-        )
+        levels = map(np.float32, (step.ridge, self.noise, step.doubt))
+        how = Conditioning(group, solved, averaged, *levels)
         patch = patch_on(self.canvas, sweep.patch, step.taper)
-        scratch = ConditionScratch.of(
-            threads.workers(), group, patch.offsets.size, len(self.estimate)
-        )
-        covariance = prior(
-            self.estimate[0], self.canvas, self.terrain, sweep.patch, patch.offsets, step
-        )
-        arrays = self.estimate, self.state, self._guide(step.blur), self.sums, self.totals
-        sweep.run(
-            self.canvas, condition_groups, group, report, patch, how, scratch, covariance, *arrays
-        )
+        size, count = patch.offsets.size, len(self.estimate)
+        scratch = ConditionScratch.of(threads.workers(), group, size, count)
+        added = prior(self.estimate[0], self.canvas, self.terrain, sweep.patch, patch.offsets, step)
+        arrays = added, self.estimate, self.state, self._guide(step.blur), self.sums, self.totals
+        sweep.run(self.canvas, condition_groups, group, report, patch, how, scratch, *arrays)
         advance(self.estimate, self.last, self.sums, self.totals, self.state, momentum)
 
     def result(self) -> Floats:
@@ -149,14 +77,30 @@ class _Refiner:
         return channels.mixed(self.axes.T, self.canvas.view(self.estimate))
 
 
+def _start(field: Field, quality: Quality, report: Report) -> Floats:
+    """An interpolation; where gaps are wide, of what the half-size field's fill leaves over."""
+    if not field.has_wide_gaps():
+        return field.interpolated(field.values)
+    estimate = field.enlarged(fill(field.halved(), _COARSE_QUALITY[quality], report))
+    residual = field.values - estimate
+    residual *= field.observed
+    estimate += field.interpolated(residual)
+    return estimate
+
+
 def fill(field: Field, quality: Quality, report: Report, noise: float = 0) -> Floats:
     """An estimate of the whole field. `noise` is the variance allowed for on observed entries."""
     if not field.gaps.any():
-        return start(field, quality)
-    passes, refiner = field.passes(quality), _Refiner(start(field, quality), field, noise)
-    for number, step in enumerate(passes):
-        momentum = passes[number + 1].momentum if number + 1 < len(passes) else 0
-        refiner.run(
-            number, step, momentum, part(report, number / len(passes), (number + 1) / len(passes))
-        )
-    return refiner.result()
+        return field.interpolated(field.values)
+    schedules = fill_schedules(field, quality)
+    stages = stages_of(report, 1 + sum(map(len, schedules)))
+    starts = [_start(field, quality, next(stages))] * len(schedules)
+    fills = []
+    for passes in schedules:
+        refiner = _Refiner(starts.pop(), field, noise)  # the last to use the start frees it
+        for number, step in enumerate(passes):
+            momentum = passes[number + 1].momentum if number + 1 < len(passes) else 0
+            refiner.run(number, step, momentum, next(stages))
+        fills.append(refiner.result())
+        del refiner
+    return fills[0] if len(fills) == 1 else sum(fills[1:], fills[0]) / len(fills)

@@ -1,7 +1,7 @@
 """The geometry of the gaps: where they are, how they clump, and what lies across empty slices."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def _bounds(gaps: Bools, box: Box) -> Box | None:
 
 
 def _grown(box: Box, margin: Shape, shape: Shape) -> Box:
-    """`box` with its margin, and half as much again as its own size for the sake of wide holes."""
+    """`box` with its margin, which is wider around a wide hole."""
     reach = min(s.stop - s.start for s in box) // 4
     spans = zip(box, margin, shape, strict=True)
     return tuple(
@@ -71,20 +71,26 @@ def _cover(gaps: Bools, box: Box, margin: Shape) -> list[Box]:
     return parts if _cost(parts, margin, gaps.shape) < 0.75 * whole else [bounds]
 
 
-def regions(gaps: Bools, margin: Shape) -> Iterator[tuple[Box, Box]]:
+def regions(gaps: Bools, observed: Bools, margin: Shape) -> list[tuple[Box, Box]]:
     """Disjoint boxes that hold all the gaps, each with the larger box that its fill needs."""
-    for box in _cover(gaps, tuple(slice(0, length) for length in gaps.shape), margin):
-        yield box, _grown(box, margin, gaps.shape)
+    whole = tuple(slice(0, length) for length in gaps.shape)
+    pairs = [(box, _grown(box, margin, gaps.shape)) for box in _cover(gaps, whole, margin)]
+    # Gaps amid ignored entries may have no data near them.
+    enough = all(observed[box].any() for _, box in pairs)
+    return pairs if enough else [(whole, whole)]
 
 
-def bridge_empty_slices(estimate: Floats, observed: Bools) -> None:
-    """Interpolate linearly across dead rows, lost frames and bands, which a blur would smear."""
-    for axis in range(1, estimate.ndim):
-        filled = observed.any(tuple(other for other in range(observed.ndim) if other != axis))
-        known, empty = np.flatnonzero(filled), np.flatnonzero(~filled)
-        if empty.size:
-            place = np.interp(empty, known, np.arange(known.size))
-            before, after = known[place.astype(int)], known[np.ceil(place).astype(int)]
-            slices = np.moveaxis(estimate, axis, -1)
-            weight = (place % 1).astype(np.float32)
-            slices[..., empty] = slices[..., before] * (1 - weight) + slices[..., after] * weight
+def bridge_empty_slices(estimate: Floats, observed: Bools, axis: int, widest: float) -> None:
+    """Interpolate linearly across dead rows, lost frames and bands, which a blur would smear.
+
+    Only slices within `widest` of data on both sides, or on the one side at an end, are changed.
+    """
+    filled = observed.any(tuple(other for other in range(observed.ndim) if other != axis))
+    known, empty = np.flatnonzero(filled), np.flatnonzero(~filled)
+    place = np.interp(empty, known, np.arange(known.size))
+    before, after = known[place.astype(np.intp)], known[np.ceil(place).astype(np.intp)]
+    near = np.abs(empty - before) + np.abs(after - empty) <= widest + 1
+    slices, weight = np.moveaxis(estimate, axis, -1), (place[near] % 1).astype(np.float32)
+    slices[..., empty[near]] = (
+        slices[..., before[near]] * (1 - weight) + slices[..., after[near]] * weight
+    )

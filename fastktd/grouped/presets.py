@@ -1,183 +1,132 @@
-"""The tuned constants of the grouped method."""
+"""The sizes and weights of the grouped method's passes.
 
-from dataclasses import astuple, dataclass, replace
+They come from coordinate searches that traded PSNR against arithmetic, on crops of photographs,
+video, MRI and spectral cubes. `schedule` adapts them to the data, its gaps and the quality.
+"""
 
-from fastktd.method import Quality
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class CleanPass:
-    """One denoising pass over a picture."""
+class Pass:
+    """Sizes that hold for any number of axes; `shapes.sweep_over` turns them into shapes."""
 
-    entries: float
-    cover: float
-    candidates: float
-    samples: float
+    entries: float  # in a patch
+    cover: float  # how many references lie over each entry
+    candidates: float  # in the search window
+    samples: float  # the entries at which patches are compared
+    taper: float  # β of the Kaiser window in blending
+    following: float  # a patch's sides follow each axis's stretch to this power
+
+
+@dataclass(frozen=True)
+class CleanPass(Pass):
+    """A denoising pass, as in `kernels.shrinking.Shrinkage`. Variances are in units of noise²."""
+
     group: int
     kept: int
     mixes_patches: bool
     ridge: float
-    noise: float = 1
-    flat: float = 0.03
-    taper: float = 2
-    following: float = 0.5
-
-
-_PILOT = CleanPass(81, 1.6, 1500, 81, 16, 16, True, 0.12, flat=0)
-_REFINE = CleanPass(36, 0.75, 1200, 36, 48, 36, False, 1)
-_BALANCED = (
-    _PILOT,
-    replace(_REFINE, candidates=2000, samples=9),
-    replace(_REFINE, ridge=1.44, noise=0.65),
-    CleanPass(49, 1, 1200, 16, 48, 48, False, 1.73, 0.35, 0.045),
-)
-_FAST = (
-    CleanPass(64, 1, 208, 64, 16, 16, True, 0.1, flat=0, taper=1.3),
-    CleanPass(64, 1, 272, 16, 32, 24, True, 1.2, flat=0.075, taper=1.3),
-)
-_VOLUME = (
-    CleanPass(256, 1.5, 800, 256, 64, 24, True, 0.1, flat=0, taper=1.2, following=1.8),
-    CleanPass(36, 1, 2000, 36, 48, 24, True, 0.8, following=1),
-    CleanPass(64, 1, 2000, 32, 48, 32, False, 2, 0.6, 0.1, following=1.2),
-    CleanPass(50, 1, 2000, 32, 64, 48, False, 1.8, 0.35, 0.015, following=0.4),
-)
-CLEANING: dict[tuple[int, Quality], tuple[CleanPass, ...]] = {
-    (2, "fast"): _FAST,
-    (2, "balanced"): _BALANCED,
-    (2, "best"): _BALANCED,
-    (1, "fast"): _FAST,
-    (1, "balanced"): _BALANCED,
-    (1, "best"): _BALANCED,
-    (3, "fast"): _FAST,
-    (3, "balanced"): _VOLUME,
-    (3, "best"): _VOLUME,
-}
+    flat: float
+    noise: float  # the share of the noise that is still in the pass's input
+    joined: int = 1  # this many leading channels form one patch
 
 
 @dataclass(frozen=True)
-class FillPass:
-    entries: float
-    cover: float
-    candidates: float
-    samples: float
+class FillPass(Pass):
+    """A filling pass, as in `kernels.conditioning.Conditioning`. Variances are in units of v."""
+
     group: float
     solved: float
     ridge: float
-    prior: float
-    typical: float
+    prior: float  # the weight of exp(−distance / length) in the covariance
     length: float
-    momentum: float
-    blur: float
-    doubt: float = 0.011
-    taper: float = 0
-    following: float = 0.6
+    typical: float  # the weight of the covariance of patches all over the data
+    doubt: float
+    momentum: float  # the share of its last step by which the estimate is extrapolated first
+    blur: float  # of the estimate, for matching
 
 
 @dataclass(frozen=True)
 class FillPlan:
+    """Passes whose settings go geometrically from `first` to `last`."""
+
     passes: float
     first: FillPass
     last: FillPass
 
 
-_PICTURE = FillPlan(
-    7,
-    FillPass(100, 1, 240, 25, 56, 6, 0.8, 0.06, 0.03, 0.8, 1, 1),
-    FillPass(64, 1, 1500, 16, 48, 24, 0.005, 0.05, 0.02, 0.8, 0.6, 0),
+# fmt: off
+
+# Denoising. The first pass has no pilot, and so can only afford to mix a few large patches. The
+# others alternate small and large patches, whose errors differ, on ever less of the noise.
+#
+#             entries cover cands samples taper follow group kept  mixes  ridge  flat   noise
+QUICK_CLEANING = (
+    CleanPass(   64,  1,     208,   64,   1.3,  0.5,    16,  16,  True,  0.1,   0,     1),
+    CleanPass(   64,  1,     272,   16,   1.3,  0.5,    32,  24,  True,  1.2,   0.075, 1),
 )
-_HOLES = FillPlan(
+PICTURE_CLEANING = (
+    CleanPass(   58,  1.5,  1200,   58,   2,    0.5,    24,  16,  True,  0.055, 0,     1),
+    CleanPass(    9,  0.6,  1800,    9,   2,    0.1,    24,  24,  False, 1.3,   0.03,  1),
+    CleanPass(   25,  1,     400,   25,   2,    0.5,    48,  32,  True,  1.5,   0.03,  0.75),
+    CleanPass(   25,  0.7,  1200,   25,   2,    0.1,    48,  48,  False, 1.4,   0.03,  0.39),
+    CleanPass(   64,  1.1,  2400,   36,   2,    0.1,    48,  48,  False, 3.4,   0.015, 0.32),
+)
+THOROUGH_PICTURE_CLEANING = (
+    CleanPass(   58,  4,    1500,   58,   2,    0.5,    24,  16,  True,  0.055, 0,     1),
+    CleanPass(    9,  1.5,  2800,    9,   2,    0.1,    32,  32,  False, 1.3,   0.03,  1),
+    CleanPass(   25,  2.5,  2800,   25,   2,    0.5,    64,  32,  True,  1.2,   0.03,  0.75),
+    CleanPass(   36,  3,    2800,   36,   2,    0.5,    48,  48,  False, 1.4,   0.03,  0.39),
+    CleanPass(   12,  1.5,  2800,   12,   2,    0.5,    48,  48,  False, 1.8,   0.015, 0.32),
+    CleanPass(   64,  4,    2800,   64,   2,    0.5,    48,  48,  False, 3.4,   0.015, 0.32),
+)
+VOLUME_CLEANING = (
+    CleanPass(  256,  2.2,  1200,  256,   1.2,  1.8,    80,  24,  True,  0.1,   0,     1),
+    CleanPass(   27,  1,    2800,   27,   2,    1,      48,  24,  True,  0.8,   0.045, 1),
+    CleanPass(   64,  1,    2000,   32,   2,    1.2,    48,  32,  False, 2,     0.1,   0.52),
+    CleanPass(   25,  1,    2000,   25,   1.2,  0,      64,  48,  False, 2.3,   0.015, 0.34),
+    CleanPass(  100,  1,    2800,   64,   2,    1.2,    48,  48,  False, 3,     0.015, 0.3),
+)
+# A cube's faint components have their edges where the strong ones do, so some passes join them.
+SPECTRAL_CLEANING = (
+    CleanPass(   25,  1.5,   240,   25,   1.2,  0.5,    24,  16,  True,  0.08,  0,     1,    4),
+    CleanPass(    9,  0.9,  1200,    9,   2,    0.5,    32,  32,  False, 0.8,   0,     1,    4),
+    CleanPass(   64,  1.5,  2200,   16,   2,    0.5,    48,  48,  False, 3,     0.045, 0.6),
+    CleanPass(   25,  1.5,  2200,   16,   1.2,  0.5,    48,  48,  True,  2.5,   0.03,  0.53),
+    CleanPass(    9,  1,     110,    9,   0.4,  0.5,    96,  24,  False, 10,    0,     0.19, 9),
+)
+
+# Filling, with a fifth of the entries observed. Early estimates are too rough to match far, so the
+# search starts narrow and the ridge high; then the search widens and more patches are solved.
+#
+#            entries cover cands samples taper follow group solved ridge prior length typical doubt momentum blur
+PICTURE_FILLING = FillPlan(
+    7,
+    FillPass(  100,  1,     150,   25,   0,    0.6,    72,   6,   0.8,   0.02,  0.4,  0.03,  0.003,  0.85, 0.5),
+    FillPass(   64,  1,    2400,   30,   1.2,  0.6,    48,  16,   0.005, 0.05,  0.3,  0.02,  0.011,  0.6,  0),
+)
+QUICK_PICTURE_FILLING = FillPlan(
     3,
-    FillPass(144, 1.5, 230, 36, 128, 1, 0.09, 0.2, 0, 1, 0.1, 1.5, 0.1, 2),
-    FillPass(144, 1.5, 2400, 20, 96, 2, 0.01, 0.1, 0, 1.8, 0.55, 1, 0.1, 2),
+    FillPass(   64,  0.7,   240,    9,   0,    0.6,    44,   6,   0.8,   0.06,  1.4,  0,     0.011,  1.8,  1),
+    FillPass(   64,  0.7,   640,    9,   2.4,  0.6,    80,  10,   0.015, 0.06,  3,    0,     0.011,  0.9,  0.5),
 )
-_SOLID = FillPlan(
+VOLUME_FILLING = FillPlan(
     7,
-    FillPass(56, 0.6, 500, 27, 48, 8, 0.06, 0.05, 0.1, 1, 0.45, 0.7, 0.04),
-    FillPass(90, 1, 2000, 27, 64, 32, 0.01, 0.06, 0.05, 0.5, 0.95, 0.5, 0.003, 1.2, 0.3),
+    FillPass(   56,  0.6,   500,   27,   0,    0.8,    48,   8,   0.06,  0.05,  1,    0.1,   0.04,   0.45, 0.7),
+    FillPass(   90,  1,    2000,   27,   1.2,  0.5,    64,  32,   0.01,  0.06,  0.5,  0.05,  0.003,  0.95, 0.5),
 )
-_BANDS = FillPlan(
-    13,
-    FillPass(38, 0.36, 190, 190, 72, 8, 0.03, 0.05, 1.6, 2, 0.65, 0),
-    FillPass(64, 0.7, 2400, 108, 72, 24, 0.0045, 0.024, 0.05, 2, 0.65, 0.5, taper=1.2),
+# Bands with gaps of their own learn first from the spectra of the whole cube.
+SPECTRAL_FILLING = FillPlan(
+    10,
+    FillPass(   38,  0.36,  190,  190,   0,    0.6,    72,   8,   0.03,  0.05,  2,    1.6,   0.011,  0.65, 0),
+    FillPass(   56,  0.6,  1600,  108,   1.2,  0.6,    64,  20,   0.005, 0.024, 2,    0.05,  0.011,  0.65, 0.5),
 )
-FILLING = {
-    (k, q): v
-    for k, v in {1: _PICTURE, 2: _PICTURE, 3: _SOLID, "holes": _HOLES, "bands": _BANDS}.items()
-    for q in ("fast", "balanced", "best")
-}
-SPARSE = dict(
-    ce=3.5,
-    caution=1.0,
-    cp=0.4,
-    entries=0.5,
-    passes=0.5,
-    cell=64,
-    ridge=0.0,
-    group=0.0,
-    follow=0.5,
-    width=1.2,
+# A patch must reach well past a hole, and the patches like it seldom have gaps to fill.
+HOLE_FILLING = FillPlan(
+    3,
+    FillPass(   64,  1.1,   230,   20,   3.2,  0.6,    72,   1,   0.09,  0.05,  2.9,  0,     0.025,  0.25, 1.5),
+    FillPass(  144,  1.5,  2800,   36,   2,    0.6,    96,   2,   0.01,  0.2,   1,    0,     0.025,  0.55, 1),
 )
 
-
-EXPONENTS = [
-    dict(
-        passes=0.35,
-        entries=0.5,
-        ridge=3.0,
-        prior=-0.5,
-        typical=-0.7,
-        group=0.25,
-        candidates=0.0,
-        length=-1.5,
-        cover=-0.25,
-    ),
-    dict(
-        passes=0.0,
-        entries=0.5,
-        ridge=0,
-        prior=0,
-        typical=0.0,
-        group=0.0,
-        candidates=0.5,
-        solved=0.5,
-    ),
-]
-
-
-def _between(one: FillPass, other: FillPass, share: float) -> FillPass:
-    pairs = zip(vars(one).values(), vars(other).values(), strict=True)
-    return FillPass(*(a * (b / a) ** share if a and b else a + (b - a) * share for a, b in pairs))
-
-
-def fill_passes(
-    kind, quality: Quality, observed: float, clumping: float, grain: float
-) -> list[FillPass]:
-    plan, holes = FILLING[kind, quality], FILLING["holes", quality]
-    sparseness = 0.2 / max(observed, 0.03)
-    E = EXPONENTS[int(sparseness > 1)]
-    count = plan.passes * sparseness ** E["passes"]
-    scattered = [
-        replace(
-            end,
-            **{
-                k: getattr(end, k) * sparseness**v
-                for k, v in E.items()
-                if k != "passes" and (k != "ridge" or end is plan.first)
-            },
-        )
-        for end in (plan.first, plan.last)
-    ]
-    c = max(sparseness, 1) ** (SPARSE["ce"] * grain)
-    scattered = [
-        replace(
-            e,
-            ridge=min(e.ridge * c, max(e.ridge, 0.005 * c)),
-            prior=e.prior * c ** SPARSE["cp"],
-            typical=e.typical * c ** SPARSE["cp"],
-        )
-        for e in scattered
-    ]
-    weight = min(max(2 * clumping - 0.4, 0), 1)
-    first, last = map(_between, scattered, (holes.first, holes.last), (weight, weight))
-    count = max(round(count + weight * (holes.passes - count)), 1)
-    return [_between(last, first, back / max(count - 1, 1)) for back in reversed(range(count))]
+# fmt: on

@@ -7,8 +7,9 @@ import numpy as np
 from fastktd.arrays import Floats, Indices, Shape
 from fastktd.grouped.canvas import Canvas
 from fastktd.grouped.presets import FillPass
-from fastktd.grouped.shapes import Terrain, probes
+from fastktd.grouped.shapes import Terrain
 from fastktd.kernels.dense import matrices
+from fastktd.probing import probes
 
 _PAIRS, _PAIR_REACH = 512, 2
 

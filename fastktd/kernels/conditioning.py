@@ -71,7 +71,7 @@ class ConditionScratch(NamedTuple):
 
 @inlined
 def _is_wanted(state: Array, base: int, patch: Patch) -> bool:
-    for entry in range(patch.offsets.size):  # noqa: SIM110  (Numba has no generators in any())
+    for entry in range(patch.offsets.size):
         if at(state, base + at(patch.offsets, entry)) & WANTED:
             return True
     return False

@@ -1,0 +1,106 @@
+"""The passes to run, from the kind of data, the gaps and the quality."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastktd.grouped import presets
+from fastktd.grouped.field import Field
+from fastktd.grouped.gaps import clumping
+from fastktd.grouped.presets import CleanPass, FillPass, FillPlan
+from fastktd.grouped.shapes import Terrain, dimensions
+from fastktd.method import Quality
+
+Factors = dict[str, float]
+AnyPass = TypeVar("AnyPass", CleanPass, FillPass)
+
+# The presets are for this observed share. Sparseness is its ratio to the real one, up to a limit.
+_PRESET_SHARE, _MOST_SPARSENESS = 0.2, 6.7
+# Settings vary as sparseness to these powers. With fewer observed entries a patch must be larger
+# to hold enough of them; with more, the start is good and the priors can say more than a group.
+_SPARSER = {"entries": 0.5, "candidates": 0.5, "solved": 0.5}
+_DENSER = {"passes": 0.35, "entries": 0.5, "cover": -0.25, "group": 0.25}
+_DENSER |= {"prior": -0.5, "typical": -0.7, "length": -2}
+_DENSER_FIRST_RIDGE = 3
+# Detail finer than the spacing of observed entries acts as noise on them. So in grainy data the
+# last ridge grows as sparseness to this power, and the priors with it, to the second power.
+_CAUTION, _PRIOR_CAUTION = 3.5, 0.4
+# Between these values of `clumping`, a plan turns into the one for holes.
+_SCATTERED, _SOLID = 0.2, 0.7
+# Each quality averages a fill for each of its sets of factors; their errors differ.
+_FILL_EFFORT: dict[Quality, list[Factors]] = {
+    "fast": [{"passes": 0.55, "cover": 0.7, "candidates": 0.3, "solved": 0.6}],
+    "balanced": [{}],
+    "best": [
+        {"passes": 1.7, "cover": 2, "group": 0.6},
+        {"passes": 1.2, "cover": 2, "entries": 1.8, "group": 1.2, "following": 1.3},
+    ],
+}
+_THOROUGH_CLEANING = {"cover": 3}
+
+
+def _times(step: AnyPass, factors: Factors) -> AnyPass:
+    changes: dict[str, Any] = {n: v * factors[n] for n, v in vars(step).items() if n in factors}
+    return replace(step, **changes)
+
+
+def _scaled(plan: FillPlan, factors: Factors) -> FillPlan:
+    passes = plan.passes * factors.get("passes", 1)
+    return FillPlan(passes, _times(plan.first, factors), _times(plan.last, factors))
+
+
+def _between(one: FillPass, other: FillPass, share: float) -> FillPass:
+    pairs = zip(vars(one).values(), vars(other).values(), strict=True)
+    return FillPass(*(a * (b / a) ** share if a and b else a + (b - a) * share for a, b in pairs))
+
+
+def _for_share(plan: FillPlan, observed: float, grain: float) -> FillPlan:
+    # Rounded, so that like files get the very same passes, whose shapes are then at hand.
+    sparseness = 2 ** (round(8 * np.log2(min(_PRESET_SHARE / observed, _MOST_SPARSENESS))) / 8)
+    powers = _SPARSER if sparseness > 1 else _DENSER
+    plan = _scaled(plan, {name: sparseness**power for name, power in powers.items()})
+    if sparseness <= 1:
+        return replace(plan, first=_times(plan.first, {"ridge": sparseness**_DENSER_FIRST_RIDGE}))
+    caution = sparseness ** (_CAUTION * grain)
+    plan = _scaled(plan, dict.fromkeys(("prior", "typical"), caution**_PRIOR_CAUTION))
+    last = _times(plan.last, {"ridge": caution})
+    return FillPlan(plan.passes, replace(plan.first, ridge=max(plan.first.ridge, last.ridge)), last)
+
+
+def _passes(plan: FillPlan, holes: FillPlan, clumps: float) -> list[FillPass]:
+    weight = round(min(max((clumps - _SCATTERED) / (_SOLID - _SCATTERED), 0), 1), 1)
+    first, last = _between(plan.first, holes.first, weight), _between(plan.last, holes.last, weight)
+    count = max(round(plan.passes + weight * (holes.passes - plan.passes)), 2)
+    return [_between(first, last, number / (count - 1)) for number in range(count)]
+
+
+def fill_schedules(field: Field, quality: Quality) -> list[list[FillPass]]:
+    """The passes of each fill that is to be averaged."""
+    observed, terrain = np.count_nonzero(field.observed), field.terrain
+    share = float(observed / (observed + np.count_nonzero(field.gaps)))
+    clumps = clumping(field.gaps, field.observed, range(1, field.values.ndim))
+    flat = not terrain.banded and dimensions(terrain.shape) < 3
+    plan = presets.SPECTRAL_FILLING if terrain.banded else presets.VOLUME_FILLING
+    plan = presets.PICTURE_FILLING if flat else plan
+    schedules = []
+    for effort in _FILL_EFFORT[quality]:
+        sized = (
+            presets.QUICK_PICTURE_FILLING if flat and quality == "fast" else _scaled(plan, effort)
+        )
+        holes = _scaled(presets.HOLE_FILLING, effort)
+        schedules.append(_passes(_for_share(sized, share, terrain.grain), holes, clumps))
+    return schedules
+
+
+def clean_passes(terrain: Terrain, spectral: bool, quality: Quality) -> tuple[CleanPass, ...]:
+    """`spectral` says that the channels are the leading components of many bands."""
+    if quality == "fast":
+        return presets.QUICK_CLEANING
+    if dimensions(terrain.shape) == 3:
+        passes: tuple[CleanPass, ...] = presets.VOLUME_CLEANING
+    elif spectral:
+        passes = presets.SPECTRAL_CLEANING
+    else:
+        return presets.THOROUGH_PICTURE_CLEANING if quality == "best" else presets.PICTURE_CLEANING
+    return tuple(_times(p, _THOROUGH_CLEANING) for p in passes) if quality == "best" else passes
