@@ -1,0 +1,68 @@
+"""A filling pass against the same pass in plain NumPy."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from fastktd.grouped.canvas import Canvas, patch_on
+from fastktd.kernels import threads
+from fastktd.kernels.conditioning import (
+    OBSERVED,
+    WANTED,
+    Conditioning,
+    ConditionScratch,
+    advance,
+    condition_groups,
+)
+from fastktd.kernels.dense import matrices
+from tests.grouped.geometries import GEOMETRIES, coarse, references
+from tests.reference import grouped as reference
+
+TAPER = 1.5
+
+
+@pytest.mark.parametrize(("shape", "sweep", "group"), GEOMETRIES.values(), ids=GEOMETRIES)
+@pytest.mark.parametrize(
+    ("channels", "seen", "noise"), [(1, 0.06, 0), (3, 0.5, 0.2), (5, 0.93, 0), (19, 0.3, 0)]
+)
+def test_a_whole_pass(shape, sweep, group, channels, seen, noise):
+    rng, canvas, guide = np.random.default_rng(1), Canvas.of(shape), coarse(shape)
+    estimate = rng.standard_normal((channels, *shape), np.float32)
+    observed = rng.random(shape) < seen
+    wanted = ~observed & (rng.random(shape) < 0.8)  # the rest is ignored
+    observed.flat[:2], wanted.flat[:2] = (True, False), (False, True)
+    how = Conditioning(group, group - 2, 5, *np.float32([0.05, noise, 0.02]))
+    patch = patch_on(canvas, sweep.patch, TAPER)
+    size = patch.offsets.size
+    prior = matrices(1, size, size)[0]
+    prior[:size, :size] = 0.1 * 0.7 ** np.abs(np.subtract.outer(range(size), range(size)))
+
+    scratch = ConditionScratch.of(threads.workers(), group, size, channels)
+    state = (observed * OBSERVED | wanted * WANTED).astype(np.uint8)
+    sums, totals = canvas.zeros(channels), canvas.zeros(1)
+    arrays = *map(canvas.holding, (estimate, state[None], guide[None])), sums, totals
+    sweep.run(canvas, condition_groups, group, float, patch, how, scratch, prior, *arrays)
+
+    plain_sums, plain_totals = reference.condition(
+        estimate, observed, wanted, guide, sweep, references(canvas, sweep), how,
+        prior[:size, :size], TAPER,
+    )  # fmt: skip
+    assert plain_totals[wanted].any()
+    assert_allclose(totals, canvas.holding(plain_totals[None]), rtol=1e-3)
+    shares = np.maximum(totals, 1e-9)
+    assert_allclose(sums / shares, canvas.holding(plain_sums) / shares, atol=2e-3)
+
+
+def test_advance():
+    rng = np.random.default_rng(2)
+    estimate, last, sums = rng.random((3, 2, 40_003), np.float32)
+    totals = rng.random((1, 40_003), np.float32)
+    totals[totals < 0.3] = 0
+    state = rng.choice(np.uint8([0, OBSERVED, WANTED]), totals.shape)
+    now = np.divide(sums, totals, out=last.copy(), where=(totals > 0) & (state == WANTED))
+    ahead = now + 0.6 * (now - last)
+    advance(estimate, last, sums, totals, state, 0.6)
+    assert_allclose(last, now, atol=1e-5)
+    assert_allclose(estimate, ahead, atol=1e-5)
+    assert not sums.any()
+    assert not totals.any()
