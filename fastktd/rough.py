@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastktd.arrays import Bools, Floats
+from fastktd.arrays import Array, Bools, Floats
 from fastktd.kernels.convolution import convolve_axis, gaussian_taps
 
 # The blur's width as a share of the mean spacing of observed entries: about half the spacing
@@ -23,8 +23,8 @@ def blur(values: Floats, width: float | Sequence[float], axes: Sequence[int]) ->
     return values
 
 
-def halve(values: Floats, axes: Sequence[int]) -> Floats:
-    """Sums of neighbouring pairs along each of `axes`."""
+def halve(values: Array, axes: Sequence[int]) -> Array:
+    """Sums of neighbouring pairs along each of `axes`; for booleans, whether either is true."""
     for axis in axes:
         before = (slice(None),) * axis
         odd = values[(*before, slice(1, None, 2))]
@@ -44,7 +44,7 @@ def _spread(sums: Floats, weights: Floats, widths: dict[int, float]) -> Floats:
     """blur(sums) / blur(weights), leaning on a half-size level where the weights run out."""
     axes = [axis for axis in widths if sums.shape[axis] > 1]
     if not axes:
-        return sums / np.maximum(weights, np.float32(1e-30))
+        return np.divide(sums, np.maximum(weights, 1e-30), dtype=np.float32)
     if weights.min() < _HALF_TRUST:
         coarser = {axis: max(widths[axis] / 2, 1) for axis in axes}
         coarse = _spread(halve(sums, axes), halve(weights, axes), coarser)
@@ -70,7 +70,7 @@ def rough_fill(
     axes = range(1, values.ndim) if axes is None else axes
     if 0 not in axes and (observed == observed[:1]).all():
         observed = observed[:1]
-    share = max(np.count_nonzero(observed), 1) / observed.size
+    share = max(int(np.count_nonzero(observed)), 1) / observed.size
     spacing = share ** (-1 / max(sum(values.shape[axis] > 1 for axis in axes), 1))
     widths = np.minimum(_WIDTH_PER_SPACING * spacing * np.broadcast_to(stretch, len(axes)), _WIDEST)
     estimate = _spread(values, observed.astype(np.float32), dict(zip(axes, widths, strict=True)))

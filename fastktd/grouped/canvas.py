@@ -66,7 +66,7 @@ class Canvas:
     ) -> Floats:
         """`source` correlated with one odd-sized filter an axis.
 
-        The results go by turns to `first` and `second`, which may be `source`; the last is returned.
+        Results go by turns to `first` and `second`, which may be `source`. Returns the last.
         """
         for along, stride in zip(taps, self.strides, strict=True):
             convolve_lines(source, first, along, self.plane, stride)

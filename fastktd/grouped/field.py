@@ -55,7 +55,8 @@ class Field:
     def halved(self) -> "Field":
         axes = self.halved_axes
         counts = halve(self.observed.view(np.uint8), axes)
-        means, observed = halve(self.values, axes) / np.maximum(counts, 1), counts > 0
+        means, observed = halve(self.values, axes), counts > 0
+        means /= np.maximum(counts, 1)
         terrain = replace(self.terrain, shape=means.shape[1:])
         return Field(means, observed, halve(self.gaps, axes) & ~observed, terrain)
 

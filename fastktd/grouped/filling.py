@@ -30,8 +30,6 @@ from fastktd.progress import Report
 _AVERAGED = 12
 # A narrower blur changes nothing.
 _LEAST_BLUR = 0.3
-# A half-size fill is only a start.
-_COARSE_QUALITY: dict[Quality, Quality] = {"fast": "fast", "balanced": "fast", "best": "balanced"}
 
 
 class _Refiner:
@@ -81,7 +79,7 @@ def _start(field: Field, quality: Quality, report: Report) -> Floats:
     """An interpolation; where gaps are wide, of what the half-size field's fill leaves over."""
     if not field.has_wide_gaps():
         return field.interpolated(field.values)
-    estimate = field.enlarged(fill(field.halved(), _COARSE_QUALITY[quality], report))
+    estimate = field.enlarged(fill(field.halved(), quality, report))
     residual = field.values - estimate
     residual *= field.observed
     estimate += field.interpolated(residual)
@@ -103,4 +101,4 @@ def fill(field: Field, quality: Quality, report: Report, noise: float = 0) -> Fl
             refiner.run(number, step, momentum, next(stages))
         fills.append(refiner.result())
         del refiner
-    return fills[0] if len(fills) == 1 else sum(fills[1:], fills[0]) / len(fills)
+    return fills[0] if len(fills) == 1 else np.mean(fills, 0, np.float32)

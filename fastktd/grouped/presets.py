@@ -4,6 +4,8 @@ They come from coordinate searches that traded PSNR against arithmetic, on crops
 video, MRI and spectral cubes. `schedule` adapts them to the data, its gaps and the quality.
 """
 
+# ruff: noqa: E501  (the tables read best unwrapped)
+
 from dataclasses import dataclass
 
 
@@ -103,8 +105,8 @@ SPECTRAL_CLEANING = (
 #            entries cover cands samples taper follow group solved ridge prior length typical doubt momentum blur
 PICTURE_FILLING = FillPlan(
     7,
-    FillPass(  100,  1,     150,   25,   0,    0.6,    72,   6,   0.8,   0.02,  0.4,  0.03,  0.003,  0.85, 0.5),
-    FillPass(   64,  1,    2400,   30,   1.2,  0.6,    48,  16,   0.005, 0.05,  0.3,  0.02,  0.011,  0.6,  0),
+    FillPass(   80,  1,     120,   16,   0,    0.6,    72,   6,   0.8,   0.02,  0.3,  0.008, 0.003,  0.85, 1),
+    FillPass(   64,  1,    2800,   30,   0,    0.6,    48,  24,   0.005, 0.05,  0.3,  0.14,  0.011,  0.6,  0),
 )
 QUICK_PICTURE_FILLING = FillPlan(
     3,

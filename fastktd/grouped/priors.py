@@ -17,8 +17,9 @@ _PAIRS, _PAIR_REACH = 512, 2
 @lru_cache(maxsize=16)
 def _exponential(patch: Shape, lengths: tuple[float, ...]) -> Floats:
     """exp(−distance) between the entries of a patch, with each axis in units of its length."""
-    places = np.indices(patch, np.float32).reshape(len(patch), -1) / np.float32(lengths)[:, None]
-    return np.exp(-np.sqrt(sum(np.subtract.outer(along, along) ** 2 for along in places)))
+    places = np.indices(patch).reshape(len(patch), -1) / np.array(lengths)[:, None]
+    squares = sum(np.subtract.outer(along, along) ** 2 for along in places.astype(np.float32))
+    return np.exp(-np.sqrt(squares))
 
 
 def _typical(plane: Floats, canvas: Canvas, patch: Shape, offsets: Indices, banded: bool) -> Floats:

@@ -19,13 +19,14 @@ AnyPass = TypeVar("AnyPass", CleanPass, FillPass)
 _PRESET_SHARE, _MOST_SPARSENESS = 0.2, 6.7
 # Settings vary as sparseness to these powers. With fewer observed entries a patch must be larger
 # to hold enough of them; with more, the start is good and the priors can say more than a group.
-_SPARSER = {"entries": 0.5, "candidates": 0.5, "solved": 0.5}
-_DENSER = {"passes": 0.35, "entries": 0.5, "cover": -0.25, "group": 0.25}
+_SPARSER = {"entries": 0.5, "candidates": 0.5, "solved": 0.5, "group": 0.25, "momentum": -0.25}
+_DENSER = {"passes": 0.35, "entries": 0.4, "cover": -0.25, "group": 0.15, "following": 0.5}
 _DENSER |= {"prior": -0.5, "typical": -0.7, "length": -2}
 _DENSER_FIRST_RIDGE = 3
 # Detail finer than the spacing of observed entries acts as noise on them. So in grainy data the
-# last ridge grows as sparseness to this power, and the priors with it, to the second power.
-_CAUTION, _PRIOR_CAUTION = 3.5, 0.4
+# last ridge grows as sparseness to this power, times the grain, and the priors as that to the next.
+_CAUTION, _PRIOR_CAUTION = 5, 0.5
+_MOST_RIDGE = 2
 # Between these values of `clumping`, a plan turns into the one for holes.
 _SCATTERED, _SOLID = 0.2, 0.7
 # Each quality averages a fill for each of its sets of factors; their errors differ.
@@ -37,7 +38,7 @@ _FILL_EFFORT: dict[Quality, list[Factors]] = {
         {"passes": 1.2, "cover": 2, "entries": 1.8, "group": 1.2, "following": 1.3},
     ],
 }
-_THOROUGH_CLEANING = {"cover": 3}
+_THOROUGH_CLEANING: Factors = {"cover": 3}
 
 
 def _times(step: AnyPass, factors: Factors) -> AnyPass:
@@ -64,7 +65,7 @@ def _for_share(plan: FillPlan, observed: float, grain: float) -> FillPlan:
         return replace(plan, first=_times(plan.first, {"ridge": sparseness**_DENSER_FIRST_RIDGE}))
     caution = sparseness ** (_CAUTION * grain)
     plan = _scaled(plan, dict.fromkeys(("prior", "typical"), caution**_PRIOR_CAUTION))
-    last = _times(plan.last, {"ridge": caution})
+    last = replace(plan.last, ridge=min(plan.last.ridge * caution, _MOST_RIDGE))
     return FillPlan(plan.passes, replace(plan.first, ridge=max(plan.first.ridge, last.ridge)), last)
 
 

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from fastktd.arrays import Bools, Doubles, Floats, Shape
-from fastktd.grouped import channels, denoising, filling
+from fastktd.arrays import Array, Bools, Doubles, Floats, Shape
+from fastktd.grouped import channels, denoising, filling, signals
 from fastktd.grouped.canvas import Canvas, fast_order
 from fastktd.grouped.field import Field
 from fastktd.grouped.gaps import Box, regions
@@ -66,8 +66,8 @@ class Grouped:
         # Blocks must agree on which mix of colours guides the matching. Among many bands each
         # finds its own subspace, since a sample may miss a material that one of them holds.
         few = len(values) <= _MOST_COLOURS
-        axes = channels.principal_axes(values.clip(-_LARGEST, _LARGEST))[1] if few else []
-        colours = tuple(tuple(map(float, axis)) for axis in axes)
+        held = values.clip(-_LARGEST, _LARGEST) if len(values) > 1 and few else values
+        colours = tuple(map(tuple, channels.principal_axes(held)[1].tolist())) if few else ()
         return type(self)(quality, Texture.of_noisy(values), colours, _CLEAN_MARGINS)
 
     def overlap(self, shape: Shape) -> Shape:
@@ -124,16 +124,17 @@ class Grouped:
     def _fill_box(
         self, problem: Problem, box: Box, units: Floats, noise: float, report: Report
     ) -> Floats:
-        """Fill a part of the problem, in `units` in which observed entries have variance `noise`."""
-        values, observed, gaps = (a[box] for a in (problem.values, problem.observed, problem.gaps))
+        """Fill a part of the problem, in `units` where the variance `noise` is allowed for."""
+        values, observed, gaps = problem.values[box], problem.observed[box], problem.gaps[box]
         banded = not (observed == observed[:1]).all()
         terrain, order = self._terrain(values.shape, banded)
         masks = (observed, gaps) if banded else (observed[:1], gaps.any(0, keepdims=True))
-        arrays = values if (units == 1).all() else values / units, *masks
-        turned = (
-            np.ascontiguousarray(a.transpose(order)).reshape(-1, *terrain.shape) for a in arrays
-        )
-        estimate = filling.fill(Field(*turned, terrain), self._quality, report, noise)
+        arrays: list[Array] = [values if (units == 1).all() else values / units, *masks]
+        turned = [np.ascontiguousarray(a.transpose(order)) for a in arrays]
+        inner, seen, wanted = (array.reshape(-1, *terrain.shape) for array in turned)
+        whole = Field(inner, seen, wanted, terrain)
+        method = signals if whole.spatial_axes == [inner.ndim - 1] else filling
+        estimate = method.fill(whole, self._quality, report, noise)
         estimate = (estimate[0] if banded else estimate).transpose(np.argsort(order))
         estimate *= units
         zero = -problem.scaling.offset / problem.scaling.scale

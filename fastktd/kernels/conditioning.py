@@ -90,7 +90,7 @@ def _list_observed(pivots: Indices, state: Array, base: int, patch: Patch) -> in
 def _learn(
     s: ConditionScratch, estimate: Floats, found: Matches, patch: Patch, prior: Floats,
     how: Conditioning,
-) -> float:  # fmt: skip
+) -> np.float32:  # fmt: skip
     """Each channel's mean μ, and the first one's covariance C = sample / v + prior. Returns v."""
     size = patch.offsets.size
     for channel in range(estimate.shape[0] - 1, -1, -1):
@@ -126,8 +126,8 @@ def _predict(s: ConditionScratch, data: Floats, base: int, seen: int, patch: Pat
 
 
 @inlined
-def _weigh(s: ConditionScratch, seen: int, channels: int, size: int, doubt: float) -> None:
-    """Weights that fall with each entry's conditional variance, and results = (μ + results) · them."""
+def _weigh(s: ConditionScratch, seen: int, channels: int, size: int, doubt: np.float32) -> None:
+    """weights = 1 / (conditional variance + doubt), and results = (μ + results) · weights."""
     stride = s.factor.shape[1]
     for column in range(0, size, LANES):
         left = load(s.vectors, _VARIANCES * stride + column, LANES)
@@ -189,7 +189,7 @@ def condition_groups(
 @kernel
 def _advance(
     task: int, worker: int, estimate: Floats, last: Floats, sums: Floats, totals: Floats,
-    state: Array, momentum: float,
+    state: Array, momentum: np.float32,
 ) -> None:  # fmt: skip
     start, stop = task * _RUN_ENTRIES, min((task + 1) * _RUN_ENTRIES, state.size)
     for plane in range(0, estimate.size, state.size):

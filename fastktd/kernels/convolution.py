@@ -40,7 +40,7 @@ def gaussian_taps(width: float, reach: float = 3) -> Floats:
 
 
 def convolve_lines(source: Floats, out: Floats, taps: Floats, length: int, stride: int) -> None:
-    """Correlate each run of `length` contiguous entries with an odd number of `taps`, `stride` apart."""
+    """Correlate each run of `length` contiguous entries with odd `taps`, `stride` apart."""
     tasks = -(-source.size // _TASK_ENTRIES)
     _convolve(tasks, source.reshape(-1), out.reshape(-1), taps, length, stride)
 

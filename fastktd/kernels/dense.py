@@ -29,7 +29,7 @@ Four = tuple[int, int, int, int]
 
 
 def buffer(*shape: int) -> Floats:
-    """Zeros that start on a cache line, as do their rows if the last size is a multiple of LANES."""
+    """Zeros that start on a cache line, as do rows that are whole vectors long."""
     size = int(np.prod(shape))
     memory = np.zeros(size + LANES, np.float32)
     skip = -(memory.ctypes.data // 4) % LANES
@@ -86,7 +86,7 @@ def _panel_product(
     out: Floats, row: int, begin: int, end: int, a: Floats, picks: Four, a_step: int, b: Floats,
     first: int, last: int,
 ) -> None:  # fmt: skip
-    """out[row + r, begin:end] = Σ_i a.flat[picks[r] + i·a_step] · b[i, begin:end], first ≤ i < last."""
+    """out[row + r, begin:end] = Σ_i a.flat[picks[r] + i·a_step] · b[i], for first ≤ i < last."""
     while begin < end:
         vectors = (end - begin) // LANES
         if not MANY_REGISTERS or vectors == 1:
@@ -149,7 +149,7 @@ def gram(out: Floats, a: Floats, rows: int, columns: int) -> None:
 
 
 @step
-def scale_and_add(a: Floats, size: int, scale: float, b: Floats) -> None:
+def scale_and_add(a: Floats, size: int, scale: np.float32, b: Floats) -> None:
     """a = scale · a + b, for square matrices in buffers of one shape."""
     for row in range(size):
         for place in range(row * a.shape[1], row * a.shape[1] + size, LANES):
@@ -157,7 +157,7 @@ def scale_and_add(a: Floats, size: int, scale: float, b: Floats) -> None:
 
 
 @inlined
-def trace(a: Floats, size: int) -> float:
+def trace(a: Floats, size: int) -> np.float32:
     result = np.float32(0)
     for entry in range(size):
         result += at(a, entry * a.shape[1] + entry)
@@ -165,7 +165,7 @@ def trace(a: Floats, size: int) -> float:
 
 
 @inlined
-def squared_norm(a: Floats, first: int, last: int, columns: int) -> float:
+def squared_norm(a: Floats, first: int, last: int, columns: int) -> np.float32:
     """The sum of squares of `a[first:last]`, whose padding must be zero."""
     sums = splat(0, LANES)
     for row in range(first, last):
@@ -186,15 +186,15 @@ def transpose(out: Floats, a: Floats, rows: int, columns: int) -> None:
 
 
 @inlined
-def _inverse_root(variance: float, floor: float, used: bool) -> float:
+def _inverse_root(variance: np.float32, floor: np.float32, used: bool) -> np.float32:
     """A pivot's scale. One that rounding has pushed under the floor is dropped."""
     return np.float32(1) / np.sqrt(variance) if used and variance > floor else np.float32(0)
 
 
 @inlined
 def _panel_pivots(
-    a: Floats, picks: Four, factor: Floats, row: int, ridge: float, count: int, scales: Floats
-) -> tuple[float, ...]:
+    a: Floats, picks: Four, factor: Floats, row: int, ridge: np.float32, count: int, scales: Floats
+) -> tuple[np.float32, ...]:
     """Factor a panel's 4 × 4 block, a[picks, picks] less the products held in `factor`'s rows.
 
     Returns the six multipliers under the diagonal, and stores the diagonal's inverse in `scales`.
@@ -226,7 +226,7 @@ def _panel_pivots(
 @inlined
 def _panel_solve(
     a: Floats, picks: Four, factor: Floats, row: int, begin: int, end: int,
-    multipliers: tuple[float, ...], scales: Floats,
+    multipliers: tuple[np.float32, ...], scales: Floats,
 ) -> None:  # fmt: skip
     """Replace the products in a panel of `factor` by L⁻¹ (a[picks] − products)."""
     m10, m20, m30, m21, m31, m32 = multipliers
@@ -248,7 +248,13 @@ def _panel_solve(
 
 @step
 def partial_cholesky(
-    factor: Floats, scales: Floats, a: Floats, size: int, pivots: Indices, count: int, ridge: float
+    factor: Floats,
+    scales: Floats,
+    a: Floats,
+    size: int,
+    pivots: Indices,
+    count: int,
+    ridge: np.float32,
 ) -> None:
     """factor = L⁻¹ · a[o, :], where L·Lᵀ = a[o, o] + ridge·I and o = pivots[:count].
 
@@ -264,7 +270,7 @@ def partial_cholesky(
 
 @step
 def invert(
-    a: Floats, size: int, ridge: float, identity: Floats, upper: Floats, lower: Floats,
+    a: Floats, size: int, ridge: np.float32, identity: Floats, upper: Floats, lower: Floats,
     scales: Floats,
 ) -> None:  # fmt: skip
     """Replace a by (a + ridge·I)⁻¹ = L⁻ᵀ·L⁻¹, overwriting `upper` with Lᵀ and `lower` with L⁻¹."""

@@ -124,7 +124,7 @@ def _measure(keys: Floats, guide: Floats, search: Search, base: int, origin: int
 
 
 @inlined
-def _count_below(keys: Floats, size: int, limit: float) -> int:
+def _count_below(keys: Floats, size: int, limit: np.float32) -> int:
     count = 0
     for first in range(0, size, LANES):
         count += set_bits(below(load(keys, first, LANES), limit))
@@ -132,7 +132,7 @@ def _count_below(keys: Floats, size: int, limit: float) -> int:
 
 
 @inlined
-def _limit(keys: Floats, size: int, wanted: int, hint: float) -> float:
+def _limit(keys: Floats, size: int, wanted: int, hint: np.float32) -> np.float32:
     """A limit with `wanted` keys under it, or under LANES / 2 more, by bisecting from `hint`."""
     low, high = 0, to_bits(np.float32(2) * FAR)
     probe, reach = to_bits(hint), 1 << 22
@@ -154,7 +154,7 @@ def _limit(keys: Floats, size: int, wanted: int, hint: float) -> float:
 def match(
     found: Matches, guide: Floats, search: Search, base: int, origin: int, own: int, wanted: int
 ) -> None:
-    """Find the `wanted` candidates nearest to the reference in `guide`: itself, then by distance."""
+    """Find the `wanted` candidates nearest to the reference in `guide`, itself first."""
     keys, shortlist, size = found.keys, found.shortlist, search.penalties.size
     _measure(keys, guide, search, base, origin)
     put(keys, own, from_bits(to_bits(_SELF) & ~_NUMBER | own))
@@ -209,7 +209,9 @@ def centre(rows: Floats, count: int, size: int, means: Floats, mean_row: int) ->
 
 
 @inlined
-def blend(sums: Floats, base: int, rows: Floats, row: int, weight: float, patch: Patch) -> None:
+def blend(
+    sums: Floats, base: int, rows: Floats, row: int, weight: np.float32, patch: Patch
+) -> None:
     """Add `rows[row]`, times `weight` and the taper, to the patch at `base`."""
     for run in range(patch.run_offsets.size):
         place = base + at(patch.run_offsets, run)

@@ -71,7 +71,7 @@ class ShrinkScratch(NamedTuple):
 
 
 @inlined
-def _filter(s: ShrinkScratch, model: Floats, energy: float, size: int, how: Shrinkage) -> None:
+def _filter(s: ShrinkScratch, model: Floats, energy: np.float32, size: int, how: Shrinkage) -> None:
     """Make Θ from the centred `model` patches, and leave the filtered noisy ones in `s.pilot`."""
     order, terms = size, how.group
     if how.mixes_patches:
@@ -93,16 +93,14 @@ def _filter(s: ShrinkScratch, model: Floats, energy: float, size: int, how: Shri
 
 @inlined
 def _blend_group(
-    s: ShrinkScratch, flat: bool, sums: Floats, totals: Floats, plane: int, found: Matches,
+    s: ShrinkScratch, flat: np.bool_, sums: Floats, totals: Floats, plane: int, found: Matches,
     patch: Patch, how: Shrinkage,
 ) -> None:  # fmt: skip
     """Blend the filtered patches, each weighted by the inverse of the noise left in it."""
     size, least = patch.offsets.size, np.float32(1 / how.group)
     weight = np.float32(how.group)
     if not (flat or how.mixes_patches):
-        weight = np.float32(1) / (
-            max(trace(s.filter, size), np.float32(0)) / np.float32(size) + least
-        )
+        weight = np.float32(1) / (abs(trace(s.filter, size)) / np.float32(size) + least)
     for member in range(how.kept):
         base = plane + at(found.bases, member)
         if flat:
@@ -157,7 +155,7 @@ def _settle(
     earlier: Floats,
     sums: Floats,
     totals: Floats,
-    keep: float,
+    keep: np.float32,
 ) -> None:
     for i in range(task * _RUN_ENTRIES, min((task + 1) * _RUN_ENTRIES, noisy.size)):
         total, given = at(totals, i), at(noisy, i)
