@@ -193,6 +193,15 @@ def denoise(
     return _run(jobs.Denoising(method, quality, sigma), locals())
 
 
+def denoise_and_tell(data: ArrayLike, **keywords: Any) -> "tuple[Any, Noise]":
+    """`denoise`, and the noise that it worked with, from one pass over the input."""
+    arguments = {"data": data, "sigma": None, **(denoise.__kwdefaults__ or {}), **keywords}
+    job = jobs.Denoising(arguments["method"], arguments["quality"], arguments["sigma"])
+    result = _run(job, arguments)
+    assert job.found_noise is not None
+    return result, job.found_noise
+
+
 @_documented
 def enhance(
     data: ArrayLike,

@@ -82,7 +82,7 @@ def cast(
         with np.errstate(over="ignore"):
             result = values.astype(dtype)
         overflow = np.isinf(result) & np.isfinite(values)
-        result[overflow] = np.sign(values[overflow]) * np.finfo(dtype).max
+        result[overflow] = np.sign(result[overflow]) * np.finfo(dtype).max
     else:
         result = _to_integers(values, dtype, thresholds)
     if nodata is not None and dtype.kind != "c":

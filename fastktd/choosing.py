@@ -1,22 +1,16 @@
-"""From the user's `method=` and `quality=` to a settings object."""
+"""From the user's `method=` to a settings object."""
 
 from importlib import import_module
-from typing import Any, get_args
+from typing import Any
 
 from fastktd.kernels.threads import hold_blas
-from fastktd.method import Denoiser, Enhancer, Filler, Quality
+from fastktd.method import Denoiser, Enhancer, Filler
 from fastktd.problem import Problem
 
 # Each name is also that of the method's package, which is imported only when it is chosen.
 _DENOISERS = {"grouped": "Grouped", "lowrank": "LowRank", "lrd": "LRD"}
 _FILLERS = _DENOISERS | {"ktd": "KTD"}
 _ENHANCERS = {"lrd": "Enhancement"}
-
-
-def checked_quality(quality: Any) -> Quality:
-    if quality not in get_args(Quality):
-        raise ValueError(f"quality must be one of {get_args(Quality)}; got {quality!r}")
-    return quality
 
 
 def _settings(method: Any, auto: str, classes: dict[str, str], able: type, verb: str) -> Any:

@@ -84,7 +84,7 @@ def _share_lost(observed: Bools, gaps: Bools) -> float:
 def _without_shared_axes(observed: Bools, gaps: Bools) -> tuple[Bools, Bools]:
     """The masks with length 1 along each axis that is lost whole: a pixel's colours, a frame."""
     for axis, length in enumerate(gaps.shape):
-        seen = observed.any(axis, keepdims=True)
+        seen = np.asarray(observed.any(axis, keepdims=True))
         partly = np.count_nonzero(gaps & seen) / np.count_nonzero(gaps)
         if partly <= _PARTLY_LOST * (1 - _share_lost(observed, gaps) ** (length - 1)):
             observed, gaps = seen, gaps.any(axis, keepdims=True) & ~seen

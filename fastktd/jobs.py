@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 
 from fastktd import choosing
 from fastktd.arrays import Array, Bools, Floats, Shape
-from fastktd.method import Denoiser, Enhancer, Filler, NoisyFiller, Quality
+from fastktd.method import Denoiser, Enhancer, Filler, NoisyFiller, Quality, checked_quality
 from fastktd.problem import Problem
 from fastktd.progress import Report, part
 
@@ -35,7 +35,7 @@ class Job(ABC):
     quality: Quality
 
     def __post_init__(self) -> None:
-        choosing.checked_quality(self.quality)
+        checked_quality(self.quality)
 
     @abstractmethod
     def settle(self, sample: Problem) -> Shape | None:

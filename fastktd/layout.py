@@ -122,9 +122,11 @@ def warn_of_empty_slices(layout: Layout, observed: Bools, gaps: Bools, stackleve
         axes.append(layout.channel_axis)
     for axis in axes:
         others = tuple(a for a in range(observed.ndim) if a != layout.inner_axis(axis))
-        empty = ~observed.any(others)[: layout.shape[axis]]
-        found = np.flatnonzero(empty & gaps.any(others)[: empty.size]) if empty.any() else ()
-        if len(found):
+        empty = ~np.asarray(observed.any(others))[: layout.shape[axis]]
+        if not empty.any():
+            continue
+        found = np.flatnonzero(empty & np.asarray(gaps.any(others))[: empty.size])
+        if found.size:
             what = "channel" if axis == layout.channel_axis else "slice"
             listed = ", ".join(map(str, found[:_MOST_NAMED])) + ", ..." * (len(found) > _MOST_NAMED)
             warnings.warn(

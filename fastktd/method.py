@@ -1,6 +1,6 @@
 """What the façade asks of a method's settings object."""
 
-from typing import Literal, Protocol, Self, runtime_checkable
+from typing import Any, Literal, Protocol, Self, get_args, runtime_checkable
 
 from fastktd.arrays import Floats, Shape
 from fastktd.problem import Problem
@@ -8,6 +8,12 @@ from fastktd.progress import Report
 
 Quality = Literal["fast", "balanced", "best"]
 DEFAULT_QUALITY: Quality = "balanced"
+
+
+def checked_quality(quality: Any) -> Quality:
+    if quality not in get_args(Quality):
+        raise ValueError(f"quality must be one of {get_args(Quality)}; got {quality!r}")
+    return quality
 
 
 @runtime_checkable

@@ -164,13 +164,12 @@ def prepare(
     layout = Layout.of(array.shape, channel_axis, unordered_axes)
     masks = given_masks({"missing": missing, "observed": observed, "ignore": ignore})
     if masked := is_masked(data):
-        masks["masked"] = np.ma.getmaskarray(data)
+        masks["masked"] = np.ma.getmaskarray(np.asanyarray(data))
     seen, gaps = _marked(array, layout, masks, nodata)
     if scaling is None:
         if not seen.any():
             raise ValueError(NOTHING_OBSERVED)
-        # Series along an unordered axis may differ in scale, and one offset would drown the small.
-        scaling = Scaling.of(layout.planes(array), seen, centre=not layout.unordered_axes)
+        scaling = Scaling.of(layout.planes(array), seen, series=bool(layout.unordered_axes))
     values = _scaled(array, layout, seen, scaling)
     return Problem(values, seen, gaps, layout, scaling, array, nodata, masked)
 

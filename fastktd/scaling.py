@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastktd.arrays import Array, Bools, Doubles
+from fastktd.probing import probes
 
 # The entries that the scaling is judged on, in all and at least for each channel.
 _SAMPLE_ENTRIES, _CHANNEL_SAMPLE_ENTRIES = 1 << 12, 1 << 9
-# Golden-ratio steps through 0..1, which no stripe in the data can match.
-_SAMPLE_PLACES = np.arange(_SAMPLE_ENTRIES) * 0.6180339887498949 % 1
 
 
 @dataclass(frozen=True)
@@ -22,13 +21,20 @@ class Scaling:
     nonnegative: bool  # no observed entry is below zero, so no fill will be
 
     @classmethod
-    def of(cls, planes: Sequence[Array], observed: Bools, centre: bool) -> "Scaling":
-        """Medians and a quantile of an even sample, which one wild entry cannot move."""
+    def of(cls, planes: Sequence[Array], observed: Bools, series: bool) -> "Scaling":
+        """Medians and a quantile of an even sample, which one wild entry cannot move.
+
+        `series` may differ in scale, and a median would drown the small ones in float32. Their
+        offset is the level that all of them share, which makes no entry larger.
+        """
         pairs = list(zip(planes, observed, strict=True))
         count = max(_SAMPLE_ENTRIES // len(planes), _CHANNEL_SAMPLE_ENTRIES)
         samples = [_sample(plane, seen, count) for plane, seen in pairs]
         pooled = np.concatenate(samples)
-        offset = np.array([_quantile(s if s.size else pooled, 0.5) * centre for s in samples])
+        offset = np.array([_quantile(s if s.size else pooled, 0.5) for s in samples])
+        for channel, (plane, seen) in enumerate(pairs if series else ()):
+            if samples[channel].size:
+                offset[channel] = _shared_level(plane, seen)
         spread = np.abs(pooled - np.repeat(offset, [s.size for s in samples]))
         scale = _quantile(spread, 0.9) or spread.max() or np.abs(offset).max()
         # The sample was all zeros, but a few entries elsewhere may not be.
@@ -49,6 +55,13 @@ def none_negative(planes: Sequence[Array], observed: Bools) -> bool:
     )
 
 
+def _shared_level(plane: Array, observed: Bools) -> float:
+    """The value nearest to zero in the range of the observed entries."""
+    first = plane.flat[observed.argmax()]
+    end, side = (np.min, max) if first > 0 else (np.max, min)
+    return side(float(end(plane, where=observed, initial=first)), 0.0)
+
+
 def _quantile(sample: Doubles, share: float) -> float:
     return float(np.sort(sample)[int(share * (sample.size - 1) + 0.5)])
 
@@ -56,7 +69,7 @@ def _quantile(sample: Doubles, share: float) -> float:
 def _sample(plane: Array, observed: Bools, count: int) -> Doubles:
     """The observed among `count` evenly spread entries; all observed ones if those are few."""
     if plane.size > count:
-        places = (_SAMPLE_PLACES[:count] * plane.size).astype(np.intp)
+        places = probes(plane.size, count)
         places = places[observed.ravel()[places]]
         if places.size >= count // 32:
             return plane[np.unravel_index(places, plane.shape)].astype(np.float64)

@@ -52,7 +52,7 @@ def _painted(content: Content, lossy: bool) -> Bools:
     if content.alpha is not None and content.alpha.any() and not content.alpha.all():
         drawn = content.alpha != 0
         marked = marked & drawn if (marked & drawn).any() else drawn
-    return marked
+    return np.asarray(marked)
 
 
 def read_mask(mask: Mask) -> Marks:
@@ -77,7 +77,7 @@ def collar(blank: Bools, plane: tuple[int, int]) -> Bools:
     from scipy import ndimage
 
     others = tuple(axis for axis in range(blank.ndim) if axis not in plane)
-    outside = blank.all(others, keepdims=True)
+    outside = np.asarray(blank.all(others, keepdims=True))
     padded: Array = np.pad(outside.squeeze(others), _WIDEST_STRIPE, constant_values=True)
     wide = ndimage.maximum_filter(ndimage.minimum_filter(padded, _WIDEST_STRIPE), _WIDEST_STRIPE)
     regions = ndimage.label(wide)[0]

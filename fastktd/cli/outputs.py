@@ -22,6 +22,15 @@ def text_digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
+def check_replaceable(target: Path, overwrite: bool) -> None:
+    """Raise unless the user allows an existing `target`, made in some other way, to go."""
+    if not overwrite:
+        raise FileExistsError(
+            f"{target} exists, and was not made from this input, mask and options; "
+            "--overwrite replaces it"
+        )
+
+
 class Outputs:
     """The files that a batch writes.
 
@@ -55,11 +64,7 @@ class Outputs:
             and text_digest(target.name, recipe, file_digest(target)) in self._lines
         ):
             return True
-        if not self._overwrite:
-            raise FileExistsError(
-                f"{target} exists, and was not made from this input, mask and options; "
-                "--overwrite replaces it"
-            )
+        check_replaceable(target, self._overwrite)
         return False
 
     @contextmanager

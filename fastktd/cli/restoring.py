@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-import fastktd
+from fastktd import api
 from fastktd.arrays import Array, Bools
 from fastktd.cli.jobs import Options, Outcome
 from fastktd.cli.masks import collar
 from fastktd.io.content import Content
+from fastktd.layout import Layout
 from fastktd.marks import equals_nodata
-from fastktd.problem import Layout, numeric
+from fastktd.problem import numeric
 from fastktd.progress import Report
 
 HOW_TO_MARK_GAPS = (
@@ -72,19 +73,13 @@ def _complete(
     if ignore.any():
         keywords["ignore"] = ignore
     filled = float(np.mean(_gaps(content, masks) & ~ignore))
-    return fastktd.complete(content.data, **keywords), Outcome(filled=filled, notes=tuple(notes))
+    return api.complete(content.data, **keywords), Outcome(filled=filled, notes=tuple(notes))
 
 
 def _denoise(content: Content, keywords: dict[str, Any]) -> tuple[Array, Outcome]:
-    if "sigma" in keywords:
-        sigma = keywords["sigma"]
-    else:
-        marks = ("missing", "observed", "ignore", "nodata", "channel_axis", "unordered_axes")
-        given = {name: keywords[name] for name in (*marks, "threads") if name in keywords}
-        keywords["sigma"] = fastktd.estimate_noise(content.data, **given)
-        sigma = keywords["sigma"].sigma
-    levels = tuple(float(level) * abs(content.slope) for level in np.atleast_1d(sigma))
-    return fastktd.denoise(content.data, **keywords), Outcome(sigma=levels)
+    result, noise = api.denoise_and_tell(content.data, **keywords)
+    levels = np.atleast_1d(keywords.get("sigma", noise.sigma)) * abs(content.slope)
+    return result, Outcome(sigma=tuple(map(float, levels)))
 
 
 def restore(
@@ -99,4 +94,4 @@ def restore(
         return _complete(content, masks, options, keywords)
     if options.verb == "denoise":
         return _denoise(content, keywords)
-    return fastktd.enhance(content.data, **keywords), Outcome()
+    return api.enhance(content.data, **keywords), Outcome()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fastktd.arrays import Array
 from fastktd.blocks.grid import Block
-from fastktd.cli.outputs import OWN_PREFIX, file_digest, text_digest
+from fastktd.cli.outputs import OWN_PREFIX, check_replaceable, file_digest, text_digest
 from fastktd.io.formats import is_store
 from fastktd.io.zarr_store import StoredArray, remove_partial_writes
 
@@ -69,11 +69,7 @@ class StoreOutput:
             raise FileExistsError(f"{target} exists and is not a Zarr store, so it is left alone")
         if self._receipt.is_file() and self._receipt.read_text() == self._signature(target):
             return True
-        if not self._overwrite:
-            raise FileExistsError(
-                f"{target} exists, and was not made from this input, mask and options; "
-                "--overwrite replaces it"
-            )
+        check_replaceable(target, self._overwrite)
         return False
 
     def _signature(self, store: Path) -> str:

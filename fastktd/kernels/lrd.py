@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastktd.arrays import Floats, Indices, Shape
+from fastktd.arrays import Floats, Indices
 from fastktd.kernels import threads
 from fastktd.kernels.compiling import step
+from fastktd.kernels.dense import buffer
 from fastktd.kernels.parallel import kernel
 from fastktd.kernels.simd import LANES, at, load, maximum, put, splat, store
 
@@ -55,14 +56,7 @@ def scratch_for(structure: Structure) -> Scratch:
     modes, fibres = structure.fibres.shape
     system = 2 * (components + 2) * components
     counts = padded * row, _BLOCK * fibres, padded * row, 2 * terms**2, system, modes
-    return Scratch(*(aligned_zeros((threads.workers(), count, LANES)) for count in counts))
-
-
-def aligned_zeros(shape: Shape) -> Floats:
-    """An array none of whose vectors straddles two cache lines."""
-    spare = np.zeros(math.prod(shape) + LANES, np.float32)
-    start = -spare.ctypes.data // spare.itemsize % LANES
-    return spare[start : start + math.prod(shape)].reshape(shape)
+    return Scratch(*(buffer(threads.workers(), count, LANES) for count in counts))
 
 
 @step

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastktd.arrays import Bools, Floats, Shape
+from fastktd.guessing import guess
 from fastktd.ktd.canvas import Canvas
 from fastktd.ktd.group import Group
 from fastktd.ktd.start import Basis, sample_tiles, typical_step
 from fastktd.ktd.updates import Penalties, Updater, sweep
 from fastktd.problem import Problem
 from fastktd.progress import Report
-from fastktd.rough import rough_fill
 
 # Nonnegative terms can show only as much contrast as they have brightness, so each group is
 # lifted by this much, in units of the data's spread. More changes nothing.
@@ -105,7 +105,7 @@ def decompositions(problem: Problem, plan: Plan, report: Report) -> Iterator[Dec
     observed = canvas.pad(problem.observed)
     estimate = _tamed(problem)
     lifts = [_LIFT - float(estimate.min())] + [_LIFT] * (len(plan.sizes) - 1)
-    estimate = canvas.pad(rough_fill(estimate, problem.observed, spanned_axes(problem)))
+    estimate = canvas.pad(guess(estimate, problem.observed, spanned_axes(problem)))
     pull = canvas.pad(~problem.observed * np.float32(_RELAXATION))
     threshold = _first_threshold(problem, canvas, estimate, plan.sizes[0])
     work = np.empty_like(estimate)

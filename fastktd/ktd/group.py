@@ -6,15 +6,10 @@ import numpy as np
 
 from fastktd.arrays import Floats, Shape
 from fastktd.kernels import kronecker, threads
+from fastktd.kernels.dense import buffer
 from fastktd.kernels.kronecker import row_width, whole_vectors
 from fastktd.kernels.simd import LANES
 from fastktd.ktd.canvas import Canvas
-
-
-def aligned(shape: Shape) -> Floats:
-    """An empty array that starts on a cache line: a vector across two takes twice as long."""
-    buffer = np.empty(math.prod(shape) + LANES, np.float32)
-    return buffer[-buffer.ctypes.data // 4 % LANES :][: math.prod(shape)].reshape(shape)
 
 
 class Group:
@@ -32,16 +27,16 @@ class Group:
         self.tasks = math.ceil(self.tiles.corners.size / self.tiles.per_task)
         places, self.count = patterns.shape
         width = row_width(self.count)
-        self.patterns = aligned((places, width))
+        self.patterns = buffer(places, width)
         self.patterns[:] = np.pad(patterns, [(0, 0), (0, width - self.count)])
-        self.intensities = aligned((self.tiles.corners.size, width))
+        self.intensities = buffer(self.tiles.corners.size, width)
         # One spare vector keeps workers off each other's cache lines.
-        self.scratch = aligned((threads.workers(), whole_vectors(places) + LANES))
+        self.scratch = buffer(threads.workers(), whole_vectors(places) + LANES)
 
     def add_to(self, canvas: Floats, sign: int = 1) -> None:
         """canvas += sign · (fold(A Xᵀ) − lift)."""
         places, width = self.patterns.shape
-        transposed = aligned((width, whole_vectors(places)))
+        transposed = buffer(width, whole_vectors(places))
         transposed[:, :places], transposed[:, places:] = sign * self.patterns.T, 0
         kronecker.add_product(
             self.tasks,

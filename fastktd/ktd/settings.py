@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from fastktd.kernels.threads import budget
 from fastktd.ktd.fitting import Plan, decompositions, observed_share, spanned_axes
 from fastktd.ktd.model import KTDModel
 from fastktd.ktd.updates import Penalties
-from fastktd.method import Quality
+from fastktd.method import DEFAULT_QUALITY, Quality, checked_quality
 from fastktd.problem import Problem, prepare
 from fastktd.progress import Report, reporting
 
@@ -121,7 +121,7 @@ class KTD:
         self,
         data: ArrayLike,
         *,
-        quality: Quality = "balanced",
+        quality: Quality = DEFAULT_QUALITY,
         threads: int | None = None,
         progress: bool | Report = False,
         **marks: Any,
@@ -143,8 +143,7 @@ class KTD:
         KTDModel
             Its `reconstruct()` is what `complete` puts in the gaps, before rounding and clipping.
         """
-        if quality not in get_args(Quality):
-            raise ValueError(f"quality must be one of {get_args(Quality)}; got {quality!r}")
+        checked_quality(quality)
         with budget(threads), reporting(progress) as report:
             problem = prepare(data, **marks)
             plan = self.for_filling(problem, quality)._plan(problem)

@@ -7,9 +7,10 @@ import numpy as np
 
 from fastktd.arrays import Floats, Shape
 from fastktd.kernels import kronecker
+from fastktd.kernels.dense import buffer
 from fastktd.kernels.kronecker import row_width, whole_vectors
 from fastktd.ktd.canvas import Canvas
-from fastktd.ktd.group import Group, aligned
+from fastktd.ktd.group import Group
 
 # The leading singular vectors settle long before every tile has been seen.
 _SAMPLE_ENTRIES, _FEWEST_TILES, _MOST_TILES = 1 << 18, 256, 4096
@@ -60,7 +61,7 @@ class Basis:
         places = rows.shape[1]
         vectors = _singular_vectors(rows)[:, : count // 2]
         vectors = vectors - vectors.mean(0)
-        directions = aligned((whole_vectors(places), row_width(count)))
+        directions = buffer(whole_vectors(places), row_width(count))
         directions.fill(0)
         paired = 2 * vectors.shape[1]
         directions[:places, 0:paired:2], directions[:places, 1:paired:2] = vectors, -vectors

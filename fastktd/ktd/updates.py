@@ -9,7 +9,8 @@ import numpy as np
 
 from fastktd.arrays import Bools, Doubles, Floats
 from fastktd.kernels import kronecker_updates as kernels
-from fastktd.ktd.group import Group, aligned
+from fastktd.kernels.dense import buffer
+from fastktd.ktd.group import Group
 
 # At a damping of 1, the observed entries at which an update takes half its step: in one tile for
 # intensities, and at one place of all tiles for patterns, whose errors repeat in every tile.
@@ -44,9 +45,9 @@ class Updater:
         self._entries = kernels.Entries.empty(group.tiles, group.tasks)
         kernels.list_observed(group.tasks, *self._factors, self._entries, observed.ravel())
         self._seen_per_place = max(self._entries.counts.sum(), 1) / places
-        self._sums = aligned((group.tasks, 2, places, width))
-        self._squares, self._roughness = np.empty(group.tasks), aligned((group.tasks, width))
-        self.smoothing = aligned((2, len(group.intensities) * bool(penalties.smoothness), width))
+        self._sums = buffer(group.tasks, 2, places, width)
+        self._squares, self._roughness = np.empty(group.tasks), buffer(group.tasks, width)
+        self.smoothing = buffer(2, len(group.intensities) * bool(penalties.smoothness), width)
         axes = np.flatnonzero((np.minimum(group.grid, group.size) > 1) & bool(penalties.smoothness))
         self._lines = np.zeros((len(axes), 2), np.int64)
         self._bands = np.zeros((len(axes), max(group.grid), 5), np.float32)

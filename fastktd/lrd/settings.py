@@ -16,7 +16,7 @@ from fastktd.lrd.model import LRDModel
 from fastktd.lrd.priors import Priors, over_tile
 from fastktd.lrd.solver import Fit
 from fastktd.lrd.tiled import Tiled, check_weight, checked_count, first_guess, long_axes
-from fastktd.method import Quality
+from fastktd.method import DEFAULT_QUALITY, Quality, checked_quality
 from fastktd.problem import Problem, prepare
 from fastktd.progress import Report, part, reporting
 
@@ -107,7 +107,7 @@ class LRD(Tiled):
         data: ArrayLike,
         sigma: ArrayLike | noise.Noise | None = None,
         *,
-        quality: Quality = "balanced",
+        quality: Quality = DEFAULT_QUALITY,
         threads: int | None = None,
         progress: bool | Report = False,
         **marks: Any,
@@ -117,8 +117,7 @@ class LRD(Tiled):
         ``sigma=0`` asks for a plain representation of the data. The keywords are those of
         `denoise` that mark gaps and axes.
         """
-        if quality not in tuple(_SWEEPS):
-            raise ValueError(f"quality must be one of {tuple(_SWEEPS)}; got {quality!r}")
+        checked_quality(quality)
         with budget(threads), reporting(progress) as report:
             problem = prepare(data, **marks)
             if sigma is None and problem.gaps.any():

@@ -8,10 +8,12 @@ import numpy as np
 
 from fastktd.arrays import Doubles, Floats, Indices, Shape
 from fastktd.kernels import fourier, lrd, threads
+from fastktd.kernels.dense import buffer
 from fastktd.kernels.simd import LANES
 from fastktd.lrd.filters import response, separable_parts
 from fastktd.lrd.priors import Priors
 from fastktd.lrd.tiling import Tiling
+from fastktd.probing import probes
 from fastktd.progress import Report, silent
 
 # Limits that hold the solver's memory to some hundreds of megabytes a thread.
@@ -85,11 +87,10 @@ class Fit:
     ) -> "Fit":
         """A fit before its first sweep, of all tiles or of `most_tiles` spread among them."""
         shared, corners = structure(filters, rank, tiling.tile, priors), tiling.corners
-        if most_tiles and most_tiles < len(corners):
-            golden = np.arange(most_tiles) * 0.6180339887498949 % 1  # no stripe can match it
-            corners = corners[(golden * len(corners)).astype(np.intp)]
+        if most_tiles:
+            corners = corners[probes(len(corners), most_tiles)]
         packs, first = -(-len(corners) // LANES), _start(len(filters) * rank, tiling.tile)
-        factors = lrd.aligned_zeros((packs, *first.shape, LANES))
+        factors = buffer(packs, *first.shape, LANES)
         factors[...] = first.astype(np.float32).repeat(LANES).reshape(factors.shape[1:])
         means, scales, gammas = np.zeros((3, packs, LANES), np.float32)
         return cls(
@@ -141,7 +142,7 @@ class Fit:
     def outputs(self, packs: slice, gains: Floats, scratch: lrd.Scratch) -> Floats:
         """The spectra of Σ_m gains[m] · U_m at unit scale, (packs, entries, lanes)."""
         factors = self.factors[packs]
-        spectra = lrd.aligned_zeros((len(factors), math.prod(self.tiling.tile), LANES))
+        spectra = buffer(len(factors), math.prod(self.tiling.tile), LANES)
         lrd.synthesise(len(factors), self.shared, factors, gains, spectra, scratch)
         return spectra
 

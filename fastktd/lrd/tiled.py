@@ -7,13 +7,13 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 from fastktd.arrays import Doubles, Floats, Shape
+from fastktd.guessing import guess
 from fastktd.lrd import filters as banks
 from fastktd.lrd.priors import Priors
 from fastktd.lrd.solver import Fit
 from fastktd.lrd.tiling import Tiling
 from fastktd.method import Quality
 from fastktd.problem import Problem
-from fastktd.rough import rough_fill
 
 # Of a tile's side. More overlap averages more fits, and costs as many more.
 _OVERLAP_SHARE = {"fast": 1 / 4, "balanced": 1 / 3, "best": 1 / 2}
@@ -42,7 +42,7 @@ def first_guess(problem: Problem) -> Floats:
     if problem.observed.all():
         return problem.values
     axes = [axis for axis in range(1, problem.values.ndim) if axis not in problem.unordered]
-    return rough_fill(problem.values, problem.observed, axes)
+    return guess(problem.values, problem.observed, axes)
 
 
 def per_axis(name: str, value: Any, modes: int) -> tuple[Any, ...]:

@@ -6,9 +6,9 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from fastktd.arrays import Doubles, Floats, Indices, Shape
+from fastktd.arrays import Array, Doubles, Floats, Indices, Shape
 from fastktd.kernels import lrd_tiles
-from fastktd.kernels.lrd import aligned_zeros
+from fastktd.kernels.dense import buffer
 from fastktd.kernels.simd import LANES
 
 
@@ -49,7 +49,7 @@ class Axis:
     def coverage(self) -> Doubles:
         """The sum of all tiles' windows at each entry."""
         places = np.add.outer(self.starts - self.starts[0], np.arange(self.size))
-        sums = np.bincount(places.ravel(), np.tile(self.window, self.count))
+        sums: Array = np.bincount(places.ravel(), np.tile(self.window, self.count))
         return sums[self.padding[0] :][: self.length]
 
 
@@ -103,7 +103,7 @@ class Tiling:
 
     def cut(self, padded: Floats, corners: Indices) -> Floats:
         """The tiles at `corners`, shaped (packs, *tile, lanes)."""
-        tiles = aligned_zeros((-(-len(corners) // LANES), *self.tile, LANES))
+        tiles = buffer(-(-len(corners) // LANES), *self.tile, LANES)
         lrd_tiles.cut(len(tiles), padded.ravel(), corners, self._offsets, tiles.ravel())
         return tiles
 

@@ -94,7 +94,7 @@ def _among_silent_channels(noise: Noise, live: Bools) -> Noise:
 
 
 def _from_tiles(tiles: Tiles) -> Noise:
-    live = tiles.live.any(1)  # opaque alpha and dead bands are constant
+    live = np.asarray(tiles.live.any(1))  # opaque alpha and dead bands are constant
     if not live.any() or _is_drawing(tiles):
         return _white(np.zeros(live.size))
     if live.all():

@@ -7,9 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastktd.arrays import Array
+from fastktd.probing import probes
 from fastktd.problem import Problem
 
 Numbers = tuple[float, ...]
+
+_SPARSE_PROBES = 1 << 11
+# Counts that average under about 1 are zero this often, and a denoiser loses some of their mean.
+_LONE_SHARE = 1 / 3
 
 
 def frozen(array: Array) -> tuple[Any, ...]:
@@ -109,13 +114,26 @@ def _checked_levels(sigma: Any) -> Numbers:
     return listed
 
 
+def _are_sparse_counts(problem: Problem) -> bool:
+    """Whether entries above the lowest value are mostly lone: next to one that has it."""
+    values = problem.values.reshape(len(problem.values), -1)
+    seen = problem.observed.reshape(values.shape)
+    places = probes(values.shape[1] - 1, _SPARSE_PROBES // len(values) + 1)
+    here, beside = values[:, places], values[:, places + 1]
+    pairs = seen[:, places] & seen[:, places + 1]
+    lowest = here.min(1, where=pairs, initial=np.inf, keepdims=True)
+    raised = pairs & (here > lowest)
+    return bool(np.count_nonzero(raised & (beside == lowest)) > _LONE_SHARE * raised.sum())
+
+
 def given(sigma: ArrayLike | Noise, problem: Problem) -> Noise:
     """The user's `sigma=`, checked against `problem`. Plain numbers mean white noise."""
     noise = sigma if isinstance(sigma, Noise) else Noise(_checked_levels(sigma))
     count, planes = len(noise.sigma), len(problem.values)
     channels = planes // 2 if np.iscomplexobj(problem.data) else planes
     if count in (1, channels) and noise == Noise(noise.sigma):
-        return Noise(noise.sigma * (planes // count))
+        sparse = not isinstance(sigma, Noise) and _are_sparse_counts(problem)
+        return Noise(noise.sigma * (planes // count), sparse=sparse)
     if count != planes:
         raise ValueError(
             f"sigma has levels for {count} channel(s), but data of shape {problem.data.shape} has "

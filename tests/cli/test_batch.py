@@ -18,6 +18,7 @@ import tifffile
 from PIL import Image
 
 import fastktd
+from fastktd import api
 from fastktd.cli import batch
 from fastktd.io import limits, png
 from fastktd.kernels import cache
@@ -204,9 +205,9 @@ def calls(monkeypatch):
         time.sleep(0.02)
         with lock:
             running.remove(threads)
-        return data
+        return data, fastktd.Noise(5)
 
-    monkeypatch.setattr(fastktd, "denoise", denoise, raising=False)
+    monkeypatch.setattr("fastktd.api.denoise_and_tell", denoise)
     monkeypatch.setattr(batch, "usable_cpus", lambda: 8)
     return seen
 
@@ -236,9 +237,9 @@ def test_compiling_is_announced_once(run, monkeypatch):
     def denoise(data, **_):
         for listener in cache.on_compile:
             listener("a kernel")
-        return data
+        return data, fastktd.Noise(5)
 
-    monkeypatch.setattr(fastktd, "denoise", denoise, raising=False)
+    monkeypatch.setattr("fastktd.api.denoise_and_tell", denoise)
     noisy_pictures("in", 3)
     assert run("denoise in --sigma 5 -o out").count("Compiling") == 1
 
@@ -306,3 +307,10 @@ def test_ctrl_c_stops_the_batch_and_leaves_no_draft(run):
     assert "Traceback" not in printed
     assert 0 < len(tree("out")) < 300
     assert all(name.endswith(".png") for name in tree("out"))
+
+
+def test_each_array_is_prepared_once(run, monkeypatch):
+    prepared, prepare = [], api.prepare
+    monkeypatch.setattr(api, "prepare", lambda *a, **k: prepared.append(a) or prepare(*a, **k))
+    noisy_pictures("in", 3)
+    assert run("denoise in -o out").count("sigma") == len(prepared) == 3

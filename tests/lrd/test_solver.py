@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from asv_benchmarks import lrd_numpy
-from fastktd.kernels import lrd
 from fastktd.lrd import filters as banks
 from fastktd.lrd.learning import best_filters
 from fastktd.lrd.priors import Priors
@@ -174,7 +173,3 @@ def test_blending_the_tiles_of_an_array_gives_it_back(seed):
     sums = np.zeros(tiling.padded_shape, np.float32)
     tiling.blend(tiling.cut(tiling.padded(values), tiling.corners), tiling.corners, sums)
     np.testing.assert_allclose(tiling.averaged(sums), values, atol=1e-5)
-
-
-def test_scratch_is_aligned_to_whole_vectors():
-    assert all(lrd.aligned_zeros((n, 16)).ctypes.data % 64 == 0 for n in range(1, 9))

@@ -127,3 +127,9 @@ def test_series_are_denoised_each_on_its_own_scale(axes):
 def test_small_counts_keep_their_mean(mean):
     data = counts(mean * scene("grey", 256) / 128)
     assert denoise(data, dtype=float).mean() == pytest.approx(data.mean(), rel=0.04)
+
+
+@pytest.mark.parametrize("mean", [0.1, 0.4])
+def test_small_counts_keep_their_mean_when_sigma_is_told(mean):
+    data = counts(np.full((128, 128), mean))
+    assert denoise(data, mean**0.5, dtype=float).mean() == pytest.approx(data.mean(), rel=0.005)
