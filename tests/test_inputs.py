@@ -363,3 +363,34 @@ def test_seams_between_blocks_are_no_worse_than_the_rest(quality, monkeypatch):
     seams = (rows[:, None] | columns)[1:, 1:]
     errors = (result - truth)[1:, 1:]
     assert rmse(errors[seams], 0) < 1.1 * rmse(errors[~seams], 0) < 0.1
+
+
+def test_booleans_can_be_filled_as_floats():
+    data, missing = np.eye(9, dtype=bool), np.eye(9, dtype=bool)[::-1]
+    result = fastktd.complete(data, missing=missing, dtype="f4")
+    assert result.dtype == np.float32
+    np.testing.assert_array_equal(result[~missing], data[~missing])
+
+
+def test_a_one_bit_picture_keeps_its_shapes_and_loses_its_specks():
+    drawing = waves(96, 96) > 2
+    np.testing.assert_array_equal(fastktd.denoise(drawing), drawing)
+    specks = lost(drawing.shape, 0.1)
+    assert np.mean(fastktd.denoise(drawing ^ specks, 0.3) != drawing) < specks.mean() / 2
+
+
+@pytest.mark.parametrize("level", [1e9, -1e9])
+def test_a_table_far_from_zero_keeps_its_variation(level):
+    truth = level + waves(12, 200)
+    filled = fastktd.complete(truth, missing=lost(truth.shape), unordered_axes=0)
+    assert rmse(filled, truth) < 0.02
+    assert rmse(fastktd.denoise(noisy(truth, 0.2), unordered_axes=0), truth) < 0.1
+
+
+@pytest.mark.parametrize("method", ["auto", "ktd", "lrd"])
+def test_an_empty_series_follows_the_others(method):
+    truth = 50 + 5 * waves(120) + np.linspace(-1, 1, 6)[:, None]
+    missing = box(truth.shape, 2)
+    with pytest.warns(UserWarning, match="slice 2 along axis 0"):
+        result = fastktd.complete(truth, missing=missing, unordered_axes=0, method=method)
+    assert rmse(result[2], truth[2]) < truth[2].std() / 2
