@@ -3,12 +3,16 @@
 import numpy as np
 
 from fastktd.arrays import Bools, Doubles, Floats
+from fastktd.probing import probes
 from fastktd.rough import halve
 
 _RUN_ENTRIES = 1 << 20  # summed in float32 at a time
 # A basis vector this near to the noise's edge is itself mostly noise.
 _EDGE_MARGIN = 1.12
 _POOLINGS = 4
+_PROBES, _DETAIL_LAG = 1 << 12, 3
+# A component holds real detail with this share of the first one's; most photos have one such.
+_DETAILED, _MOST_DETAILED = 0.04, 3
 # Energy outside the subspace is signal once it is this many standard deviations above the noise's.
 _UNUSUAL = 6
 # Channels more than this many times fainter than the strongest are taken to be in other units.
@@ -25,6 +29,17 @@ def principal_axes(values: Floats) -> tuple[Doubles, Floats]:
     moments = sum((run @ run.T).astype(np.float64) for run in runs)
     variances, axes = np.linalg.eigh(moments / flat.shape[1])
     return variances[::-1], np.ascontiguousarray(axes.T[::-1], np.float32)
+
+
+def detail_axes(values: Floats) -> tuple[Floats, int]:
+    """The principal axes of the channels' changes nearby, and how many of them hold real detail."""
+    flat = values.reshape(len(values), -1)
+    places = probes(flat.shape[1], _PROBES)
+    across = _DETAIL_LAG * (values.shape[-1] + 1 if values.ndim > 2 else 1)
+    variances, axes = principal_axes(flat[:, places] - flat[:, (places + across) % flat.shape[1]])
+    return axes, max(
+        int(np.count_nonzero(variances[:_MOST_DETAILED] > _DETAILED * variances[0])), 1
+    )
 
 
 def mixed(weights: Floats, values: Floats) -> Floats:

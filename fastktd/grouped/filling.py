@@ -1,6 +1,7 @@
 """Filling by groups: a start from coarser scales, then passes that each learn from the last."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,10 +24,10 @@ from fastktd.kernels.conditioning import (
     condition_groups,
 )
 from fastktd.kernels.convolution import gaussian_taps
-from fastktd.method import Quality
+from fastktd.method import DEFAULT_QUALITY, Quality
 from fastktd.progress import Report
 
-# Channels after the first vary little, and their nearest patches say most about their mean.
+# Channels with no detail of their own vary little, and their nearest patches say most about their mean.
 _AVERAGED = 12
 # A narrower blur changes nothing.
 _LEAST_BLUR = 0.3
@@ -37,34 +38,38 @@ class _Refiner:
 
     def __init__(self, first: Floats, field: Field, noise: float) -> None:
         self.terrain, self.canvas, self.noise = field.terrain, Canvas.of(field.terrain.shape), noise
-        self.axes = channels.principal_axes(first)[1]
+        self.axes, self.modelled = channels.detail_axes(first)
         self.estimate = self.canvas.holding(channels.mixed(self.axes, first))
         self.state = self.canvas.holding(
             field.observed * np.uint8(OBSERVED) | field.gaps * np.uint8(WANTED)
         )
         self.last, self.sums = self.estimate.copy(), self.canvas.zeros(len(first))
-        self.totals, self.blurred = self.canvas.zeros(1), self.canvas.zeros(1)
+        self.totals, self.blurred = self.canvas.zeros(1), self.canvas.zeros(self.modelled)
 
     def _guide(self, width: float) -> Floats:
         """What patches are matched on: early estimates are too speckled to use as they are."""
+        leading, spare, axes = (
+            self.estimate[: self.modelled],
+            self.sums[: self.modelled],
+            len(self.canvas.shape),
+        )
         if width < _LEAST_BLUR:
-            return self.estimate[:1]
-        axes = len(self.canvas.shape)
-        turns = (self.blurred, self.totals) if axes % 2 else (self.totals, self.blurred)
-        self.canvas.correlated(self.estimate[:1], *turns, [gaussian_taps(width, 2)] * axes)
-        self.totals[...] = 0
+            return leading
+        turns = (self.blurred, spare) if axes % 2 else (spare, self.blurred)
+        self.canvas.correlated(leading, *turns, [gaussian_taps(width, 2)] * axes)
+        spare[...] = 0
         return self.blurred
 
     def run(self, number: int, step: FillPass, momentum: float, report: Report) -> None:
         """One pass, and an extrapolation by `momentum` of its step for the next to learn from."""
-        sweep = sweep_over(self.terrain, step, number)
+        sweep = replace(sweep_over(self.terrain, step, number), planes=self.modelled)
         group = min(round(step.group), math.prod(sweep.window))
         solved, averaged = (min(count, group) for count in (max(round(step.solved), 1), _AVERAGED))
-        levels = map(np.float32, (step.ridge, self.noise, step.doubt))
-        how = Conditioning(group, solved, averaged, *levels)
+        ridge, noise, doubt = map(np.float32, (step.ridge, self.noise, step.doubt))
+        how = Conditioning(group, solved, averaged, ridge, noise, doubt, self.modelled)
         patch = patch_on(self.canvas, sweep.patch, step.taper)
         size, count = patch.offsets.size, len(self.estimate)
-        scratch = ConditionScratch.of(threads.workers(), group, size, count)
+        scratch = ConditionScratch.of(threads.workers(), group * self.modelled, size, count)
         added = prior(self.estimate[0], self.canvas, self.terrain, sweep.patch, patch.offsets, step)
         arrays = added, self.estimate, self.state, self._guide(step.blur), self.sums, self.totals
         sweep.run(self.canvas, condition_groups, group, report, patch, how, scratch, *arrays)
@@ -86,19 +91,27 @@ def _start(field: Field, quality: Quality, report: Report) -> Floats:
     return estimate
 
 
+def _fill_once(
+    field: Field, passes: list[FillPass], quality: Quality, noise: float, report: Report
+) -> Floats:
+    stages = stages_of(report, 1 + len(passes))
+    refiner = _Refiner(_start(field, quality, next(stages)), field, noise)
+    for number, step in enumerate(passes):
+        momentum = passes[number + 1].momentum if number + 1 < len(passes) else 0
+        refiner.run(number, step, momentum, next(stages))
+    return refiner.result()
+
+
 def fill(field: Field, quality: Quality, report: Report, noise: float = 0) -> Floats:
     """An estimate of the whole field. `noise` is the variance allowed for on observed entries."""
     if not field.gaps.any():
         return field.interpolated(field.values)
-    schedules = fill_schedules(field, quality)
-    stages = stages_of(report, 1 + sum(map(len, schedules)))
-    starts = [_start(field, quality, next(stages))] * len(schedules)
-    fills = []
-    for passes in schedules:
-        refiner = _Refiner(starts.pop(), field, noise)  # the last to use the start frees it
-        for number, step in enumerate(passes):
-            momentum = passes[number + 1].momentum if number + 1 < len(passes) else 0
-            refiner.run(number, step, momentum, next(stages))
-        fills.append(refiner.result())
-        del refiner
-    return fills[0] if len(fills) == 1 else np.mean(fills, 0, np.float32)
+    first, *others = fill_schedules(field, quality)
+    stages = stages_of(report, 1 + len(others))
+    # Each of several fills makes its own start, so that start is of the usual quality.
+    quality = DEFAULT_QUALITY if others else quality
+    estimate = _fill_once(field, first, quality, noise, next(stages))
+    for passes in others:
+        estimate += _fill_once(field, passes, quality, noise, next(stages))
+    estimate /= 1 + len(others)
+    return estimate

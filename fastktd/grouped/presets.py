@@ -115,8 +115,8 @@ QUICK_PICTURE_FILLING = FillPlan(
 )
 VOLUME_FILLING = FillPlan(
     7,
-    FillPass(   56,  0.6,   500,   27,   0,    0.8,    48,   8,   0.06,  0.05,  1,    0.1,   0.04,   0.45, 0.7),
-    FillPass(   90,  1,    2000,   27,   1.2,  0.5,    64,  32,   0.01,  0.06,  0.5,  0.05,  0.003,  0.95, 0.5),
+    FillPass(   56,  0.6,   500,   27,   0,    0.8,    48,   8,   0.18,  0.05,  1,    0.05,  0.04,   0.45, 0.7),
+    FillPass(   90,  1,    2800,   16,   0,    0.8,    64,  32,   0.01,  0.06,  0.2,  0.025, 0.001,  0.95, 0.5),
 )
 # Bands with gaps of their own learn first from the spectra of the whole cube.
 SPECTRAL_FILLING = FillPlan(
@@ -126,9 +126,9 @@ SPECTRAL_FILLING = FillPlan(
 )
 # A patch must reach well past a hole, and the patches like it seldom have gaps to fill.
 HOLE_FILLING = FillPlan(
-    3,
-    FillPass(   64,  1.1,   230,   20,   3.2,  0.6,    72,   1,   0.09,  0.05,  2.9,  0,     0.025,  0.25, 1.5),
-    FillPass(  144,  1.5,  2800,   36,   2,    0.6,    96,   2,   0.01,  0.2,   1,    0,     0.025,  0.55, 1),
+    4,
+    FillPass(   64,  1.1,   360,   20,   2,    0.6,    72,   1,   0.03,  0.05,  1.7,  0,     0.006,  0.2,  1),
+    FillPass(  144,  1.5,  2800,   36,   0.8,  0.6,    72,   3,   0.004, 0.2,   2.9,  0,     0.006,  0.45, 1),
 )
 
 # fmt: on

@@ -34,8 +34,9 @@ _FILL_EFFORT: dict[Quality, list[Factors]] = {
     "fast": [{"passes": 0.55, "cover": 0.7, "candidates": 0.3, "solved": 0.6}],
     "balanced": [{}],
     "best": [
-        {"passes": 1.7, "cover": 2, "group": 0.6},
-        {"passes": 1.2, "cover": 2, "entries": 1.8, "group": 1.2, "following": 1.3},
+        {"cover": 2, "entries": 0.6, "group": 0.6},
+        {"passes": 1.7, "cover": 2, "group": 0.55},
+        {"passes": 1.15, "cover": 1.6, "entries": 1.8},
     ],
 }
 _THOROUGH_CLEANING: Factors = {"cover": 3}

@@ -37,6 +37,7 @@ class Sweep:
     window: Shape  # the candidates' positions; never more than the canvas has
     sampling: Shape  # patches are compared at every so many entries
     number: int
+    planes: int = 1  # the leading channels that are compared
 
     def run(self, canvas: Canvas, body: kernel, group: int, report: Report, *rest: Any) -> None:
         """Call `body(tiles, search, matches, *rest)` until it has covered the canvas."""
@@ -91,6 +92,7 @@ def _searches(canvas: Canvas, sweep: Sweep) -> list[Search]:
     starts, penalties = np.resize(starts, numbers.size // LANES), np.where(real, np.float32(0), FAR)
     spans = zip(sweep.patch, sweep.sampling, strict=True)
     samples = canvas.offsets([range((side - 1) % step // 2, side, step) for side, step in spans])
+    samples = np.add.outer(np.arange(sweep.planes) * canvas.plane, samples).ravel()
     reaches = [max(w + p - 2, 1) for w, p in zip(window, sweep.patch, strict=True)]
     reaches[-1] += RUN
     bases, firsts, selves = tables

@@ -43,10 +43,11 @@ class Conditioning(NamedTuple):
 
     group: int
     solved: int  # the nearest patches, which are filled and blended
-    averaged: int  # the nearest patches, which give the mean of every channel but the first
+    averaged: int  # the nearest patches, which give the mean of a channel that is not modelled
     ridge: np.float32
     noise: np.float32  # the variance of the noise on observed entries, in the data's units
     doubt: np.float32  # added to each conditional variance before it becomes a weight
+    modelled: int = 1  # the leading channels, which give the covariance
 
 
 class ConditionScratch(NamedTuple):
@@ -60,9 +61,9 @@ class ConditionScratch(NamedTuple):
     pivots: Indices
 
     @classmethod
-    def of(cls, workers: int, group: int, size: int, channels: int) -> "ConditionScratch":
+    def of(cls, workers: int, patches: int, size: int, channels: int) -> "ConditionScratch":
         rows, covariance, factor, means, results, vectors = (
-            matrices(workers, count, size) for count in (group, size, size, channels, channels, 3)
+            matrices(workers, count, size) for count in (patches, size, size, channels, channels, 3)
         )
         surprises = matrices(workers, size, channels)
         pivots = np.zeros((workers, size + LANES), np.int64)
@@ -91,13 +92,16 @@ def _learn(
     s: ConditionScratch, estimate: Floats, found: Matches, patch: Patch, prior: Floats,
     how: Conditioning,
 ) -> np.float32:  # fmt: skip
-    """Each channel's mean μ, and the first one's covariance C = sample / v + prior. Returns v."""
+    """Each channel's mean μ, and the modelled ones' covariance C = sample / v + prior. Returns v."""
     size = patch.offsets.size
-    for channel in range(estimate.shape[0] - 1, -1, -1):
-        count = how.averaged if channel else how.group
-        gather(s.rows, estimate, channel * estimate.shape[1], found.bases, count, patch)
-        centre(s.rows, count, size, s.means, channel)
-    gram(s.covariance, s.rows, how.group, size)
+    for channel in range(estimate.shape[0] - 1, -1, -1):  # the modelled last, so that they stay
+        count, first = (
+            (how.group, channel * how.group) if channel < how.modelled else (how.averaged, 0)
+        )
+        rows = s.rows[first:]
+        gather(rows, estimate, channel * estimate.shape[1], found.bases, count, patch)
+        centre(rows, count, size, s.means, channel)
+    gram(s.covariance, s.rows, how.modelled * how.group, size)
     variance = trace(s.covariance, size) / np.float32(size * how.group) + _LEAST_VARIANCE
     scale_and_add(s.covariance, size, np.float32(1 / how.group) / variance, prior)
     for entry in range(size):
@@ -150,7 +154,7 @@ def condition_groups(
     """Add one tile's weighted conditional means to `sums` and their weights to `totals`.
 
     `estimate` and `sums` are (channels, plane) canvases. The
-    channels share one plane of `state`, `guide` and `totals`, one covariance and its factor.
+    channels share `guide`, one plane of `state` and `totals`, one covariance and its factor.
     """
     found, size, channels = own_matches(every, worker), patch.offsets.size, estimate.shape[0]
     s = ConditionScratch(
