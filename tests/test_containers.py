@@ -73,7 +73,7 @@ def test_each_column_keeps_its_dtype_and_its_exact_values(frame):
         result.drop(frame.index[7]), mixed.drop(frame.index[7]), check_exact=True
     )
     assert not result.isna().any(axis=None)
-    assert holed.isna().sum(axis=None) == 3
+    assert holed.isna().to_numpy().sum() == 3
     assert set(fastktd.complete(holed, dtype="f4").dtypes) == {np.dtype("f4")}
 
 

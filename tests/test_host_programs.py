@@ -56,7 +56,9 @@ def test_threads_and_forks_on_each_threading_layer(layer):
                 assert children.apply(workers) == 1
             assert {call.result() for call in running} == {expected}
     """
-    run(program, NUMBA_THREADING_LAYER=layer)
+    # pip puts TBB in the environment's lib folder, where the loader does not look.
+    folders = filter(None, [os.environ.get("LD_LIBRARY_PATH"), f"{sys.prefix}/lib"])
+    run(program, NUMBA_THREADING_LAYER=layer, LD_LIBRARY_PATH=os.pathsep.join(folders))
 
 
 @forking
