@@ -46,7 +46,7 @@ class Field:
         axes = self.halved_axes
         if not axes:
             return False
-        near = self.observed.any(1, keepdims=True) if self.terrain.banded else self.observed
+        near = np.asarray(self.observed.any((1,) * self.terrain.banded, keepdims=True))
         wanted = self.gaps
         for _ in range(round(math.log2(_CELL_ENTRIES) / max(len(axes), 1.5))):
             near, wanted = halve(near, axes), halve(wanted, axes)
@@ -71,7 +71,7 @@ class Field:
         """`values`, which are zero where unobserved, with those entries filled smoothly."""
         # Not across bands: errors that bands shared would be taken for signal, and kept.
         axes = self.spatial_axes
-        stretch = [_WIDENING * math.sqrt(self.terrain.stretch[axis - 1]) for axis in axes]
+        stretch = [_WIDENING * self.terrain.stretch[axis - 1] for axis in axes]
         estimate = rough_fill(values, self.observed, axes, stretch)
         for axis in range(1, values.ndim):
             widest = _WIDEST_BRIDGE if len(axes) == 2 and axis in axes else math.inf

@@ -27,7 +27,7 @@ from fastktd.kernels.convolution import gaussian_taps
 from fastktd.method import DEFAULT_QUALITY, Quality
 from fastktd.progress import Report
 
-# Channels with no detail of their own vary little, and their nearest patches say most about their mean.
+# For a channel with no detail of its own, the nearest patches say most about the mean.
 _AVERAGED = 12
 # A narrower blur changes nothing.
 _LEAST_BLUR = 0.3

@@ -76,12 +76,12 @@ PICTURE_CLEANING = (
     CleanPass(   64,  1.1,  2400,   36,   2,    0.1,    48,  48,  False, 3.4,   0.015, 0.32),
 )
 THOROUGH_PICTURE_CLEANING = (
-    CleanPass(   58,  4,    1500,   58,   2,    0.5,    24,  16,  True,  0.055, 0,     1),
-    CleanPass(    9,  1.5,  2800,    9,   2,    0.1,    32,  32,  False, 1.3,   0.03,  1),
-    CleanPass(   25,  2.5,  2800,   25,   2,    0.5,    64,  32,  True,  1.2,   0.03,  0.75),
-    CleanPass(   36,  3,    2800,   36,   2,    0.5,    48,  48,  False, 1.4,   0.03,  0.39),
-    CleanPass(   12,  1.5,  2800,   12,   2,    0.5,    48,  48,  False, 1.8,   0.015, 0.32),
-    CleanPass(   64,  4,    2800,   64,   2,    0.5,    48,  48,  False, 3.4,   0.015, 0.32),
+    CleanPass(   58,  4,    1000,   58,   2,    0.5,    32,  16,  True,  0.055, 0,     1),
+    CleanPass(    9,  1.5,  2800,    9,   1.2,  0.1,    32,  32,  False, 1.3,   0.03,  1),
+    CleanPass(   25,  2.5,  2800,    6,   2,    0.5,    64,  32,  True,  1.2,   0.03,  0.75),
+    CleanPass(   70,  3,    2800,   18,   2,    0.5,    48,  48,  False, 1.4,   0.03,  0.39),
+    CleanPass(   16,  1.5,  2800,    6,   1.2,  0.5,    48,  48,  False, 1.8,   0.015, 0.32),
+    CleanPass(   64,  4,    2800,   32,   2,    0.5,    48,  48,  False, 3.4,   0.015, 0.32),
 )
 VOLUME_CLEANING = (
     CleanPass(  256,  2.2,  1200,  256,   1.2,  1.8,    80,  24,  True,  0.1,   0,     1),
@@ -92,11 +92,11 @@ VOLUME_CLEANING = (
 )
 # A cube's faint components have their edges where the strong ones do, so some passes join them.
 SPECTRAL_CLEANING = (
-    CleanPass(   25,  1.5,   240,   25,   1.2,  0.5,    24,  16,  True,  0.08,  0,     1,    4),
-    CleanPass(    9,  0.9,  1200,    9,   2,    0.5,    32,  32,  False, 0.8,   0,     1,    4),
-    CleanPass(   64,  1.5,  2200,   16,   2,    0.5,    48,  48,  False, 3,     0.045, 0.6),
-    CleanPass(   25,  1.5,  2200,   16,   1.2,  0.5,    48,  48,  True,  2.5,   0.03,  0.53),
-    CleanPass(    9,  1,     110,    9,   0.4,  0.5,    96,  24,  False, 10,    0,     0.19, 9),
+    CleanPass(   25,  1.5,   360,   25,   1.2,  0.5,    48,   8,  True,  0.08,  0,     1,    6),
+    CleanPass(    9,  0.9,  1200,    9,   2,    0.5,    24,  24,  False, 0.8,   0,     1,    4),
+    CleanPass(   64,  1,    2200,    9,   2,    0.5,    48,  48,  False, 3,     0.045, 0.6),
+    CleanPass(   18,  1.5,  2800,   16,   1.2,  0.5,    48,  48,  True,  2.5,   0.045, 0.53),
+    CleanPass(    9,  1.5,   110,    9,   0.4,  0.5,    96,  32,  False, 13,    0,     0.19, 9),
 )
 
 # Filling, with a fifth of the entries observed. Early estimates are too rough to match far, so the
@@ -115,8 +115,8 @@ QUICK_PICTURE_FILLING = FillPlan(
 )
 VOLUME_FILLING = FillPlan(
     7,
-    FillPass(   56,  0.6,   500,   27,   0,    0.8,    48,   8,   0.18,  0.05,  1,    0.05,  0.04,   0.45, 0.7),
-    FillPass(   90,  1,    2800,   16,   0,    0.8,    64,  32,   0.01,  0.06,  0.2,  0.025, 0.001,  0.95, 0.5),
+    FillPass(   52,  0.7,   500,   27,   0,    0.9,    38,   8,   0.18,  0.025, 1,    0.025, 0.04,   0.6,  0.7),
+    FillPass(   88,  1.1,  2800,   24,   0,    0.9,    50,  28,   0.01,  0.03,  0.2,  0.012, 0.001,  1.1 , 0.5),
 )
 # Bands with gaps of their own learn first from the spectra of the whole cube.
 SPECTRAL_FILLING = FillPlan(

@@ -36,7 +36,7 @@ _LARGEST = np.float32(1e14)
 def _bounded(estimate: Floats, values: Floats, observed: Bools, zero: Doubles) -> Floats:
     """`estimate` within the range of the data, whose channels each have their `zero`."""
     spatial = tuple(range(1, values.ndim))
-    seen = observed.any(spatial)
+    seen = np.asarray(observed.any(spatial))
     if not seen.all():
         # An empty channel's offset is a guess: take its level from its neighbours'.
         between = np.interp(range(len(seen)), np.flatnonzero(seen), zero[seen].ravel())
@@ -128,7 +128,7 @@ class Grouped:
         values, observed, gaps = problem.values[box], problem.observed[box], problem.gaps[box]
         banded = not (observed == observed[:1]).all()
         terrain, order = self._terrain(values.shape, banded)
-        masks = (observed, gaps) if banded else (observed[:1], gaps.any(0, keepdims=True))
+        masks = (observed, gaps) if banded else (observed[:1], np.asarray(gaps.any(0))[None])
         arrays: list[Array] = [values if (units == 1).all() else values / units, *masks]
         turned = [np.ascontiguousarray(a.transpose(order)) for a in arrays]
         inner, seen, wanted = (array.reshape(-1, *terrain.shape) for array in turned)

@@ -59,7 +59,8 @@ class Terrain:
 def sweep_over(terrain: Terrain, step: Pass, number: int) -> Sweep:
     """The shapes that come nearest, on `terrain`, to the sizes that a pass asks for."""
     shape, bands, entries = terrain.shape, int(terrain.banded), step.entries
-    proportions = [max(round(stretch**step.following, 1), 0.1) for stretch in terrain.stretch]
+    # In thirds of an octave, so that axes which are nearly alike get equal sides.
+    proportions = [2 ** (round(3 * step.following * math.log2(s)) / 3) for s in terrain.stretch]
     if terrain.banded:
         proportions[0] = _BAND_PROPORTION
         entries *= min(shape[0], _MOST_BANDS) ** (1 / 3)

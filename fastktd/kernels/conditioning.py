@@ -92,7 +92,7 @@ def _learn(
     s: ConditionScratch, estimate: Floats, found: Matches, patch: Patch, prior: Floats,
     how: Conditioning,
 ) -> np.float32:  # fmt: skip
-    """Each channel's mean μ, and the modelled ones' covariance C = sample / v + prior. Returns v."""
+    """Each channel's mean μ, and C = the modelled channels' covariance / v + prior. Returns v."""
     size = patch.offsets.size
     for channel in range(estimate.shape[0] - 1, -1, -1):  # the modelled last, so that they stay
         count, first = (
