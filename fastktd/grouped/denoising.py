@@ -11,6 +11,7 @@ from fastktd.grouped.presets import CleanPass
 from fastktd.grouped.shapes import Terrain, sweep_over
 from fastktd.grouped.sweep import Sweep, stages_of
 from fastktd.kernels import threads
+from fastktd.kernels.patches import clear
 from fastktd.kernels.shrinking import Shrinkage, ShrinkScratch, settle, shrink_groups
 from fastktd.progress import Report, part
 
@@ -46,9 +47,11 @@ def clean(noisy: Floats, terrain: Terrain, passes: Sequence[CleanPass], report: 
     The first channel guides the matching. Each pass filters what the last one left of the noise.
     """
     canvas, pilot, stages = Canvas.of(terrain.shape), noisy, stages_of(report, len(passes))
-    totals, spare = canvas.zeros(len(noisy)), canvas.zeros(1)
+    *turns, totals, spare = (canvas.zeros(count) for count in (*[len(noisy)] * 3, 1))
     for number, step in enumerate(passes):
-        sweep, sums = sweep_over(terrain, step, number), canvas.zeros(len(noisy))
+        sweep, sums = sweep_over(terrain, step, number), turns[number % 2]
+        clear(sums)
+        clear(totals)
         _shrink(canvas, sweep, step, (noisy, pilot, sums, totals), next(stages))
         # Spreading each weight over its patch once, here, halves the work of blending.
         windows = [np.r_[taps(side, step.taper), np.zeros(side - 1, "f4")] for side in sweep.patch]
@@ -56,5 +59,5 @@ def clean(noisy: Floats, terrain: Terrain, passes: Sequence[CleanPass], report: 
         for channel, weights in enumerate(totals):
             spread = canvas.correlated(weights, spare[0], weights, windows)
             settle(noisy[channel], pilot[channel], sums[channel], spread, keep)
-        pilot, totals[...] = sums, 0
+        pilot = sums
     return pilot

@@ -24,6 +24,7 @@ from fastktd.kernels.conditioning import (
     condition_groups,
 )
 from fastktd.kernels.convolution import gaussian_taps
+from fastktd.kernels.patches import clear
 from fastktd.method import DEFAULT_QUALITY, Quality
 from fastktd.progress import Report
 
@@ -57,7 +58,7 @@ class _Refiner:
             return leading
         turns = (self.blurred, spare) if axes % 2 else (spare, self.blurred)
         self.canvas.correlated(leading, *turns, [gaussian_taps(width, 2)] * axes)
-        spare[...] = 0
+        clear(spare)
         return self.blurred
 
     def run(self, number: int, step: FillPass, momentum: float, report: Report) -> None:

@@ -21,7 +21,7 @@ _PRESET_SHARE, _MOST_SPARSENESS = 0.2, 6.7
 # to hold enough of them; with more, the start is good and the priors can say more than a group.
 _SPARSER = {"entries": 0.5, "candidates": 0.5, "solved": 0.5, "group": 0.25, "momentum": -0.25}
 _DENSER = {"passes": 0.35, "entries": 0.4, "cover": -0.25, "group": 0.15, "following": 0.5}
-_DENSER |= {"prior": -0.5, "typical": -0.7, "length": -2}
+_DENSER |= {"solved": 0.35, "prior": -0.5, "typical": -0.7, "length": -2}
 _DENSER_FIRST_RIDGE = 3
 # Detail finer than the spacing of observed entries acts as noise on them. So in grainy data the
 # last ridge grows as sparseness to this power, times the grain, and the priors as that to the next.

@@ -11,10 +11,22 @@ from fastktd.method import Quality
 from fastktd.progress import Report, part
 
 _HIDDEN_SHARE = 0.1
+_TRIAL_LENGTH = 1 << 17
 # The trial's verdict is lowered by this many standard errors, so that doubt favours the line.
 _DOUBT = 1
 # The largest errors count no more than this quantile, so that one wild entry decides nothing.
 _WILD = 0.98
+
+
+def _excerpt(field: Field) -> Field:
+    """A stretch of the field around its middle gap, which bounds the cost of the trial."""
+    places = np.flatnonzero(field.gaps.reshape(-1, field.gaps.shape[-1]).any(0))
+    length = field.gaps.shape[-1]
+    start = max(min(places[places.size // 2] - _TRIAL_LENGTH // 2, length - _TRIAL_LENGTH), 0)
+    span = ..., slice(start, start + _TRIAL_LENGTH)
+    values = field.values[span]
+    terrain = replace(field.terrain, shape=values.shape[1:])
+    return Field(values, field.observed[span], field.gaps[span], terrain)
 
 
 def _like_the_gaps(field: Field) -> Bools:
@@ -36,16 +48,17 @@ def _trust(needed: Floats, step: Floats) -> float:
 
 def fill(field: Field, quality: Quality, report: Report, noise: float) -> Floats:
     """Straight lines, moved toward the fill by groups as far as a trial supports."""
-    hidden, line = _like_the_gaps(field), field.interpolated(field.values)
-    if not 0 < np.count_nonzero(hidden) < np.count_nonzero(field.observed):
+    excerpt = _excerpt(field) if field.gaps.any() else field
+    hidden = _like_the_gaps(excerpt)
+    if not 0 < np.count_nonzero(hidden) < np.count_nonzero(excerpt.observed):
         return filling.fill(field, quality, report, noise)
-    observed, gaps = field.observed & ~hidden, field.gaps | hidden
-    trial = replace(field, values=field.values * observed, observed=observed, gaps=gaps)
+    observed = excerpt.observed & ~hidden
+    trial = Field(excerpt.values * observed, observed, excerpt.gaps | hidden, excerpt.terrain)
     plain = trial.interpolated(trial.values)[:, hidden[0]]
-    grouped = filling.fill(trial, quality, part(report, 0, 0.5), noise)[:, hidden[0]]
-    del trial
-    if trust := _trust(field.values[:, hidden[0]] - plain, grouped - plain):
-        line += np.float32(trust) * (
-            filling.fill(field, quality, part(report, 0.5, 1), noise) - line
-        )
-    return line
+    grouped = filling.fill(trial, quality, part(report, 0, 0.3), noise)[:, hidden[0]]
+    trust = _trust(excerpt.values[:, hidden[0]] - plain, grouped - plain)
+    if not trust:
+        return field.interpolated(field.values)
+    estimate = filling.fill(field, quality, part(report, 0.3, 1), noise)
+    estimate += np.float32(1 - trust) * (field.interpolated(field.values) - estimate)
+    return estimate

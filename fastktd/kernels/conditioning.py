@@ -7,6 +7,7 @@ import numpy as np
 from fastktd.arrays import Array, Floats, Indices
 from fastktd.kernels.compiling import inlined
 from fastktd.kernels.dense import (
+    APART,
     PANEL,
     ZERO,
     gram,
@@ -18,6 +19,7 @@ from fastktd.kernels.dense import (
 )
 from fastktd.kernels.parallel import kernel
 from fastktd.kernels.patches import (
+    SPAN,
     Matches,
     Patch,
     Search,
@@ -35,7 +37,6 @@ from fastktd.kernels.simd import LANES, at, load, maximum, put, store
 OBSERVED, WANTED = 1, 2
 _LEAST_VARIANCE = np.float32(1e-12)
 _SCALES, _VARIANCES, _WEIGHTS = 0, 1, 2  # rows of the scratch `vectors`
-_RUN_ENTRIES = 1 << 14
 
 
 class Conditioning(NamedTuple):
@@ -66,7 +67,7 @@ class ConditionScratch(NamedTuple):
             matrices(workers, count, size) for count in (patches, size, size, channels, channels, 3)
         )
         surprises = matrices(workers, size, channels)
-        pivots = np.zeros((workers, size + LANES), np.int64)
+        pivots = np.zeros((workers, size + APART), np.int64)
         return cls(rows, covariance, factor, means, surprises, results, vectors, pivots)
 
 
@@ -195,7 +196,7 @@ def _advance(
     task: int, worker: int, estimate: Floats, last: Floats, sums: Floats, totals: Floats,
     state: Array, momentum: np.float32,
 ) -> None:  # fmt: skip
-    start, stop = task * _RUN_ENTRIES, min((task + 1) * _RUN_ENTRIES, state.size)
+    start, stop = task * SPAN, min((task + 1) * SPAN, state.size)
     for plane in range(0, estimate.size, state.size):
         for i in range(start, stop):
             total, before = at(totals, i), at(last, plane + i)
@@ -216,5 +217,5 @@ def advance(
 
     Clears `sums` and `totals`.
     """
-    tasks = -(-state.size // _RUN_ENTRIES)
+    tasks = -(-state.size // SPAN)
     _advance(tasks, estimate, last, sums, totals, state, np.float32(momentum))

@@ -25,6 +25,8 @@ from fastktd.kernels.simd import (
 )
 
 PANEL = 4
+#: Unused entries between two workers' scratch, so that neither prefetches the other's.
+APART = 128 * LANES
 Four = tuple[int, int, int, int]
 
 
@@ -38,7 +40,8 @@ def buffer(*shape: int) -> Floats:
 
 def matrices(count: int, rows: int, columns: int) -> Floats:
     """`count` padded buffers. An odd number of cache lines a row spreads rows over the cache."""
-    return buffer(count, -(-rows // LANES) * LANES, (-(-(columns + 8) // LANES) | 1) * LANES)
+    stride = (-(-(columns + 8) // LANES) | 1) * LANES
+    return buffer(count, -(-rows // LANES) * LANES + (count > 1) * -(-APART // stride), stride)
 
 
 @inlined

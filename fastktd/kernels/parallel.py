@@ -1,7 +1,9 @@
 """The threading scheme that every kernel follows: a serial body under one parallel driver.
 
-A body does one task. The `parallel=True` driver's workers take tasks from a shared counter, so
-tasks must not depend on each other, and how work is cut into tasks must not depend on the thread
+A body does one task. Each of the `parallel=True` driver's workers starts on a run of neighbouring
+tasks, and then helps with what is left of the others'. A worker thus meets the same part of an
+array in launch after launch; with one queue for all, cache lines would cross between cores.
+Tasks must not depend on each other, and how work is cut into tasks must not depend on the thread
 count. Where the driver is unsafe (a forked child, a second thread) Python threads take the tasks.
 
 The driver reaches a body by address, with its arguments packed in a frame. It is therefore
@@ -31,8 +33,9 @@ from fastktd.kernels.compiling import compiled
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _ENTRY = ir.FunctionType(_I64, [_I64] * 4)  # (body, task, worker, frame) -> 1 if the body raised
-_NEXT_TASK, _FAILED, _HEADER = 0, 1, 8  # a job's words; the packed arguments follow the header
-_JOB_WORDS = 1024
+# A job's words: a header, the packed arguments, then each worker's next task and its run's end.
+_FAILED, _HEADER, _RUNS = 0, 8, 1024
+_RUN_WORDS = 16  # two cache lines, which are fetched together
 _FLUSH_DENORMALS = 0x8040  # the FTZ and DAZ bits of x86's MXCSR
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
 
@@ -43,7 +46,7 @@ def _store_arguments(typing: Any, frame: Any, arguments: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         packed = values[1].type
-        assert context.get_abi_sizeof(packed) <= 8 * (_JOB_WORDS - _HEADER)
+        assert context.get_abi_sizeof(packed) <= 8 * (_RUNS - _HEADER)
         builder.store(values[1], builder.inttoptr(values[0], packed.as_pointer()), align=8)
         entry = ir.Function(builder.module, _ENTRY, builder.module.get_unique_name("entry"))
         entry.linkage = "internal"
@@ -106,26 +109,33 @@ def _swap_denormal_mode(typing: Any, mode: Any) -> Any:
 
 
 @compiled
-def _pack(job: Indices, arguments: tuple[Any, ...]) -> int:
+def _pack(job: Indices, first: int, stop: int, workers: int, arguments: tuple[Any, ...]) -> int:
+    job[_FAILED] = 0
+    for worker in range(workers):
+        for end in range(2):
+            task = first + (stop - first) * (worker + end) // workers
+            job[_RUNS + worker * _RUN_WORDS + end] = task
     return _store_arguments(np.int64(job.ctypes.data) + 8 * _HEADER, arguments)
 
 
 @compiled
-def _work(worker: int, entry: int, body: int, tasks: int, job: Indices) -> None:
+def _work(worker: int, entry: int, body: int, workers: int, job: Indices) -> None:
     mode = _swap_denormal_mode(_FLUSH_DENORMALS)
     address = np.int64(job.ctypes.data)
-    while True:
-        task = _take_task(address + 8 * _NEXT_TASK)
-        if task >= tasks:
-            break
-        if _call_entry(entry, body, task, worker, address + 8 * _HEADER):
-            job[_FAILED] = 1
+    for turn in range(workers):
+        run = _RUNS + (worker + turn) % workers * _RUN_WORDS
+        while job[run] < job[run + 1]:
+            task = _take_task(address + 8 * run)
+            if task < job[run + 1] and _call_entry(
+                entry, body, task, worker, address + 8 * _HEADER
+            ):
+                job[_FAILED] = 1
     _swap_denormal_mode(mode)
 
 
-def _all_work(workers: int, entry: int, body: int, tasks: int, job: Indices) -> None:
+def _all_work(entry: int, body: int, workers: int, job: Indices) -> None:
     for worker in prange(workers):
-        _work(np.int64(worker), entry, body, tasks, job)  # type: ignore[arg-type]
+        _work(np.int64(worker), entry, body, workers, job)  # type: ignore[arg-type]
 
 
 _drive: Any = compiled(_all_work, parallel=True, _nrt=True)
@@ -180,7 +190,7 @@ def _on_numba_threads(workers: int, *work: Any) -> None:
     previous = numba.get_num_threads()
     try:
         numba.set_num_threads(workers)
-        _drive(workers, *work)
+        _drive(*work)
     finally:
         numba.set_num_threads(previous)
 
@@ -200,26 +210,26 @@ def _on_python_threads(workers: int, arguments: Any, *work: Any) -> None:
         helper.join()
 
 
-def _run(entry: int, body: int, tasks: int, job: Indices, arguments: Any) -> None:
-    workers, lock = min(threads.fair_share(), tasks - int(job[_NEXT_TASK])), _driver_lock
+def _run(entry: int, body: int, workers: int, job: Indices, arguments: Any) -> None:
+    lock = _driver_lock
     if workers < 2:
-        return _work(0, entry, body, tasks, job)
+        return _work(0, entry, body, workers, job)
     if lock.acquire(blocking=False):
         try:
             # Another thread may be using the workqueue for the program's own Numba code.
             if _threading_layer() != "workqueue" or threading.active_count() == 1:
-                return _on_numba_threads(workers, entry, body, tasks, job)
+                return _on_numba_threads(workers, entry, body, workers, job)
         finally:
             lock.release()
-    return _on_python_threads(workers, arguments, entry, body, tasks, job)
+    return _on_python_threads(workers, arguments, entry, body, workers, job)
 
 
 def compile_drivers() -> None:
     """Compile both ways to run a kernel, though this machine may need only one."""
-    nothing = 0, 0, 0, np.zeros(_JOB_WORDS, np.int64)
+    nothing = 0, 0, 0, np.zeros(_RUNS, np.int64)
     _work(0, *nothing)
     _threading_layer()
-    _drive.compile(tuple(map(numba.typeof, (1, *nothing))))
+    _drive.compile(tuple(map(numba.typeof, nothing)))
 
 
 class kernel:
@@ -246,11 +256,11 @@ class kernel:
         span = tasks if isinstance(tasks, range) else range(tasks)
         if span.step != 1:
             raise ValueError(f"tasks must be consecutive; got {tasks}")
-        job = np.empty(_JOB_WORDS, np.int64)
-        job[_NEXT_TASK], job[_FAILED] = span.start, 0
-        entry = _pack(job, arguments)
+        workers = max(min(threads.fair_share(), len(span)), 1)
+        job = np.empty(_RUNS + workers * _RUN_WORDS, np.int64)
+        entry = _pack(job, span.start, span.stop, workers, arguments)
         if entry not in self._addresses:
             self._addresses[entry] = self._address(arguments)
-        _run(entry, self._addresses[entry], span.stop, job, arguments)
+        _run(entry, self._addresses[entry], workers, job, arguments)
         if job[_FAILED]:
             raise RuntimeError(f"the kernel {self.__name__} raised an exception")

@@ -10,7 +10,8 @@ import numpy as np
 
 from fastktd.arrays import Floats, Indices
 from fastktd.kernels.compiling import inlined, step
-from fastktd.kernels.dense import buffer
+from fastktd.kernels.dense import APART, buffer
+from fastktd.kernels.parallel import kernel
 from fastktd.kernels.simd import (
     LANES,
     at,
@@ -27,6 +28,8 @@ from fastktd.kernels.simd import (
 )
 
 RUN = 8
+#: The entries of a plane that one task of an entry-by-entry kernel takes.
+SPAN = 1 << 14
 #: Candidates whose distances are summed together; windows are padded to a multiple of it.
 CANDIDATE_BLOCK = 4 * LANES
 #: A candidate's number rides in the low bits of its distance, which also breaks ties.
@@ -64,8 +67,11 @@ class Matches(NamedTuple):
 
 
 def matches(workers: int, search: Search, group: int) -> Matches:
-    longest = (group // LANES + 3) * LANES
-    keys, bases = buffer(workers, search.penalties.size), np.zeros((workers, longest), np.int64)
+    longest = (group // LANES + 3) * LANES + APART
+    keys, bases = (
+        buffer(workers, search.penalties.size + APART),
+        np.zeros((workers, longest), np.int64),
+    )
     return Matches(keys, buffer(workers, longest), buffer(workers, longest), bases)
 
 
@@ -217,3 +223,16 @@ def blend(
         place = base + at(patch.run_offsets, run)
         values = load(rows, row * rows.shape[1] + at(patch.run_columns, run), RUN) * weight
         store(sums, place, load(sums, place, RUN) + values * load(patch.run_tapers, run * RUN, RUN))
+
+
+@kernel
+def _clear(task: int, worker: int, canvas: Floats) -> None:
+    start, stop = task * SPAN, min((task + 1) * SPAN, canvas.shape[1])
+    for plane in range(0, canvas.size, canvas.shape[1]):
+        for i in range(plane + start, plane + stop):
+            put(canvas, i, 0)
+
+
+def clear(canvas: Floats) -> None:
+    """Zero a (channels, plane) canvas, each part from the worker that will blend into it."""
+    _clear(-(-canvas.shape[1] // SPAN), canvas)

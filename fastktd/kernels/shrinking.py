@@ -19,6 +19,7 @@ from fastktd.kernels.dense import (
 )
 from fastktd.kernels.parallel import kernel
 from fastktd.kernels.patches import (
+    SPAN,
     Matches,
     Patch,
     Search,
@@ -35,7 +36,6 @@ from fastktd.kernels.simd import LANES, at, load, put, store
 # A ridge of this share of the trace keeps a float32 Cholesky factorisation sound.
 _LEAST_RIDGE = np.float32(2e-6)
 _MEAN, _SCALES = 0, 1  # rows of the scratch `vectors`
-_RUN_ENTRIES = 1 << 14
 
 
 class Shrinkage(NamedTuple):
@@ -157,7 +157,7 @@ def _settle(
     totals: Floats,
     keep: np.float32,
 ) -> None:
-    for i in range(task * _RUN_ENTRIES, min((task + 1) * _RUN_ENTRIES, noisy.size)):
+    for i in range(task * SPAN, min((task + 1) * SPAN, noisy.size)):
         total, given = at(totals, i), at(noisy, i)
         blended = at(sums, i) / total
         estimate = blended if total > 0 else at(earlier, i)
@@ -170,4 +170,4 @@ def settle(noisy: Floats, earlier: Floats, sums: Floats, totals: Floats, keep: f
 
     `noisy` keeps only the share `keep` of its difference from that.
     """
-    _settle(-(-noisy.size // _RUN_ENTRIES), noisy, earlier, sums, totals, np.float32(keep))
+    _settle(-(-noisy.size // SPAN), noisy, earlier, sums, totals, np.float32(keep))
