@@ -37,14 +37,16 @@ _LEAST_BLUR = 0.3
 class _Refiner:
     """An estimate on its canvas, in principal channels, and the passes that improve it."""
 
-    def __init__(self, first: Floats, field: Field, noise: float) -> None:
+    def __init__(self, field: Field, quality: Quality, noise: float, report: Report) -> None:
         self.terrain, self.canvas, self.noise = field.terrain, Canvas.of(field.terrain.shape), noise
+        first = _start(field, quality, report)
         self.axes, self.modelled = channels.detail_axes(first)
         self.estimate = self.canvas.holding(channels.mixed(self.axes, first))
+        del first
         self.state = self.canvas.holding(
             field.observed * np.uint8(OBSERVED) | field.gaps * np.uint8(WANTED)
         )
-        self.last, self.sums = self.estimate.copy(), self.canvas.zeros(len(first))
+        self.last, self.sums = self.estimate.copy(), self.canvas.zeros(len(self.estimate))
         self.totals, self.blurred = self.canvas.zeros(1), self.canvas.zeros(self.modelled)
 
     def _guide(self, width: float) -> Floats:
@@ -96,7 +98,7 @@ def _fill_once(
     field: Field, passes: list[FillPass], quality: Quality, noise: float, report: Report
 ) -> Floats:
     stages = stages_of(report, 1 + len(passes))
-    refiner = _Refiner(_start(field, quality, next(stages)), field, noise)
+    refiner = _Refiner(field, quality, noise, next(stages))
     for number, step in enumerate(passes):
         momentum = passes[number + 1].momentum if number + 1 < len(passes) else 0
         refiner.run(number, step, momentum, next(stages))

@@ -21,8 +21,10 @@ _PRESET_SHARE, _MOST_SPARSENESS = 0.2, 6.7
 # to hold enough of them; with more, the start is good and the priors can say more than a group.
 _SPARSER = {"entries": 0.5, "candidates": 0.5, "solved": 0.5, "group": 0.25, "momentum": -0.25}
 _DENSER = {"passes": 0.35, "entries": 0.4, "cover": -0.25, "group": 0.15, "following": 0.5}
-_DENSER |= {"solved": 0.35, "prior": -0.5, "typical": -0.7, "length": -2}
+_DENSER |= {"solved": 0.2, "prior": -0.5, "length": -2}
 _DENSER_FIRST_RIDGE = 3
+# With few gaps, patches all over the data are mostly real, and their covariance earns this weight.
+_DENSE_TYPICAL = 0.35
 # Detail finer than the spacing of observed entries acts as noise on them. So in grainy data the
 # last ridge grows as sparseness to this power, times the grain, and the priors as that to the next.
 _CAUTION, _PRIOR_CAUTION = 5, 0.5
@@ -63,7 +65,10 @@ def _for_share(plan: FillPlan, observed: float, grain: float) -> FillPlan:
     powers = _SPARSER if sparseness > 1 else _DENSER
     plan = _scaled(plan, {name: sparseness**power for name, power in powers.items()})
     if sparseness <= 1:
-        return replace(plan, first=_times(plan.first, {"ridge": sparseness**_DENSER_FIRST_RIDGE}))
+        first = _times(plan.first, {"ridge": sparseness**_DENSER_FIRST_RIDGE})
+        extra = _DENSE_TYPICAL * (1 - sparseness)
+        first, last = (replace(end, typical=end.typical + extra) for end in (first, plan.last))
+        return FillPlan(plan.passes, first, last)
     caution = sparseness ** (_CAUTION * grain)
     plan = _scaled(plan, dict.fromkeys(("prior", "typical"), caution**_PRIOR_CAUTION))
     last = replace(plan.last, ridge=min(plan.last.ridge * caution, _MOST_RIDGE))

@@ -76,18 +76,22 @@ class Grouped:
     def fill(self, problem: Problem, report: Report) -> Floats:
         shape = problem.values.shape
         found = regions(problem.gaps, problem.observed, (shape[0], *self.overlap(shape)[1:]))
+        fills = (
+            self._fill_box(problem, box, None, stage)
+            for (_, box), stage in zip(found, stages_of(report, len(found)), strict=True)
+        )
+        if [problem.gaps[box].shape for _, box in found] == [shape]:
+            return next(fills)
         estimate = np.zeros(shape, np.float32)
-        for (core, box), stage in zip(found, stages_of(report, len(found)), strict=True):
-            units = channels.evening_units(problem.values[box], problem.observed[box])
+        for (core, box), filled in zip(found, fills, strict=True):
             spans = zip(core, box, strict=True)
-            inner = tuple(slice(c.start - b.start, c.stop - b.start) for c, b in spans)
-            estimate[core] = self._fill_box(problem, box, units, 0, stage)[inner]
+            estimate[core] = filled[*(slice(c.start - b.start, c.stop - b.start) for c, b in spans)]
         return estimate
 
     def fill_and_clean(self, problem: Problem, sigma: Floats, report: Report) -> Floats:
         units = np.maximum(sigma, _LEAST_SIGMA).reshape(problem.zero.shape)
         whole = (slice(None),) * problem.values.ndim
-        filled = self._fill_box(problem, whole, units, _NOISE_ALLOWED, part(report, 0, 0.6))
+        filled = self._fill_box(problem, whole, units, part(report, 0, 0.6))
         units *= np.float32(_NOISE_LEFT ** (1 - problem.observed.mean()))
         filled /= units
         return self.for_denoising(filled, self._quality).clean(filled, part(report, 0.6, 1)) * units
@@ -121,20 +125,19 @@ class Grouped:
         stretch = (_BAND_STRETCH,) * banded + self._texture.stretch([a - 1 for a in order[1:]])
         return Terrain(lengths, stretch, banded, round(self._texture.grain, 2)), order
 
-    def _fill_box(
-        self, problem: Problem, box: Box, units: Floats, noise: float, report: Report
-    ) -> Floats:
-        """Fill a part of the problem, in `units` where the variance `noise` is allowed for."""
+    def _fill_box(self, problem: Problem, box: Box, sigma: Floats | None, report: Report) -> Floats:
+        """Fill a part of the problem, whose observed entries may have noise of `sigma`."""
         values, observed, gaps = problem.values[box], problem.observed[box], problem.gaps[box]
         banded = not (observed == observed[:1]).all()
         terrain, order = self._terrain(values.shape, banded)
+        units = channels.evening_units(values, observed) if sigma is None else sigma
         masks = (observed, gaps) if banded else (observed[:1], np.asarray(gaps.any(0))[None])
         arrays: list[Array] = [values if (units == 1).all() else values / units, *masks]
         turned = [np.ascontiguousarray(a.transpose(order)) for a in arrays]
         inner, seen, wanted = (array.reshape(-1, *terrain.shape) for array in turned)
         whole = Field(inner, seen, wanted, terrain)
         method = signals if whole.spatial_axes == [inner.ndim - 1] else filling
-        estimate = method.fill(whole, self._quality, report, noise)
+        estimate = method.fill(whole, self._quality, report, 0 if sigma is None else _NOISE_ALLOWED)
         estimate = (estimate[0] if banded else estimate).transpose(np.argsort(order))
         estimate *= units
         zero = -problem.scaling.offset / problem.scaling.scale
