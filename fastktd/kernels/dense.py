@@ -41,7 +41,8 @@ def buffer(*shape: int) -> Floats:
 def matrices(count: int, rows: int, columns: int) -> Floats:
     """`count` padded buffers. An odd number of cache lines a row spreads rows over the cache."""
     stride = (-(-(columns + 8) // LANES) | 1) * LANES
-    return buffer(count, -(-rows // LANES) * LANES + (count > 1) * -(-APART // stride), stride)
+    spare = -(-APART // stride) if count > 1 else 0
+    return buffer(count, -(-(rows + spare) // LANES) * LANES, stride)
 
 
 @inlined

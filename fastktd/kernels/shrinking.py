@@ -100,7 +100,8 @@ def _blend_group(
     size, least = patch.offsets.size, np.float32(1 / how.group)
     weight = np.float32(how.group)
     if not (flat or how.mixes_patches):
-        weight = np.float32(1) / (abs(trace(s.filter, size)) / np.float32(size) + least)
+        passed = np.maximum(trace(s.filter, size), np.float32(0)) / np.float32(size)
+        weight = np.float32(1) / (passed + least)
     for member in range(how.kept):
         base = plane + at(found.bases, member)
         if flat:

@@ -86,3 +86,12 @@ def test_a_huge_sigma_leaves_something_smooth(sigma):
     cleaned = fastktd.denoise(truth, sigma)
     assert cleaned.mean() == pytest.approx(truth.mean(), abs=0.02)
     assert np.diff(cleaned).std() < 0.5 * np.diff(truth).std()
+
+
+def test_a_smooth_component_too_faint_for_single_pixels_is_kept():
+    rng = np.random.default_rng(0)
+    spectrum = np.cos(np.arange(24) / 2) / np.sqrt(12)
+    faint = 0.25 * np.sign(np.sin(np.indices((128, 128))[1] / 10))[..., None] * spectrum
+    strong = 20 * samples.grey(128)[..., None] * np.ones(24) / np.sqrt(24)
+    cleaned = fastktd.denoise(strong + faint + rng.standard_normal(faint.shape), 1, channel_axis=-1)
+    assert ((cleaned - strong) * faint).sum() / np.square(faint).sum() > 0.5

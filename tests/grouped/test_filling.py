@@ -147,3 +147,10 @@ def test_work_is_spent_only_near_a_scratch(monkeypatch):
     monkeypatch.setattr(Sweep, "run", counted)
     assert 0 < entries_swept(2400) < 1.2 * entries_swept(1200)
     assert max(swept) < 300**2
+
+
+def test_channels_that_show_different_things_are_each_learnt():
+    waves = [np.sin(0.9 * ROWS + 0.2 * COLUMNS), 0.7 * np.sin(0.3 * ROWS - 1.1 * COLUMNS)]
+    truth = (0.5 + 0.4 * np.dstack(waves)).astype(np.float32)
+    filled = fastktd.complete(samples.dropped(truth, 0.7, range(2)))
+    assert min(psnr(filled[..., c], truth[..., c]) for c in range(2)) > 40

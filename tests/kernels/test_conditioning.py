@@ -23,21 +23,22 @@ TAPER = 1.5
 
 @pytest.mark.parametrize(("shape", "sweep", "group"), GEOMETRIES.values(), ids=GEOMETRIES)
 @pytest.mark.parametrize(
-    ("channels", "seen", "noise"), [(1, 0.06, 0), (3, 0.5, 0.2), (5, 0.93, 0), (19, 0.3, 0)]
+    ("channels", "modelled", "seen", "noise"),
+    [(1, 1, 0.06, 0), (3, 3, 0.5, 0.2), (5, 2, 0.93, 0), (19, 1, 0.3, 0)],
 )
-def test_a_whole_pass(shape, sweep, group, channels, seen, noise):
+def test_a_whole_pass(shape, sweep, group, channels, modelled, seen, noise):
     rng, canvas, guide = np.random.default_rng(1), Canvas.of(shape), coarse(shape)
     estimate = rng.standard_normal((channels, *shape), np.float32)
     observed = rng.random(shape) < seen
     wanted = ~observed & (rng.random(shape) < 0.8)  # the rest is ignored
     observed.flat[:2], wanted.flat[:2] = (True, False), (False, True)
-    how = Conditioning(group, group - 2, 5, *np.float32([0.05, noise, 0.02]))
+    how = Conditioning(group, group - 2, 5, *np.float32([0.05, noise, 0.02]), modelled)
     patch = patch_on(canvas, sweep.patch, TAPER)
     size = patch.offsets.size
     prior = matrices(1, size, size)[0]
     prior[:size, :size] = 0.1 * 0.7 ** np.abs(np.subtract.outer(range(size), range(size)))
 
-    scratch = ConditionScratch.of(threads.workers(), group, size, channels)
+    scratch = ConditionScratch.of(threads.workers(), modelled * group, size, channels)
     state = (observed * OBSERVED | wanted * WANTED).astype(np.uint8)
     sums, totals = canvas.zeros(channels), canvas.zeros(1)
     arrays = *map(canvas.holding, (estimate, state[None], guide[None])), sums, totals

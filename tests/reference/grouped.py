@@ -82,8 +82,9 @@ def condition(estimate, observed, wanted, guide, geometry, references, how, prio
     for corner in filter(solvable, references):
         group = nearest(guide, geometry, corner, how.group)
         patches = np.array([rows(plane, group, patch) for plane in estimate])
-        means = np.vstack([patches[0].mean(0), patches[1:, : how.averaged].mean(1)])
-        sample = (patches[0] - means[0]).T @ (patches[0] - means[0]) / how.group
+        modelled, others = patches[: how.modelled], patches[how.modelled :, : how.averaged]
+        means = np.vstack([modelled.mean(1), others.mean(1)])
+        sample = sum(np.cov(channel.T, bias=True) for channel in modelled)
         variance = sample.diagonal().mean() + 1e-12
         covariance, ridge = sample / variance + prior, how.ridge + how.noise / variance
         for number, member in enumerate(group[: how.solved]):
