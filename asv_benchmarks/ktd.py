@@ -1,5 +1,7 @@
 """KTD: whole fills, and one sweep of the kernels against the same updates in NumPy."""
 
+import time
+
 import numpy as np
 
 import fastktd
@@ -116,8 +118,9 @@ class Sweep:
         self.updaters = [Updater(g, canvas.pad(observed), self.penalties) for g in self.groups]
         self.numpy_groups = [NumpyGroup(group, observed) for group in self.groups]
         self.numpy_residual = self.residual[canvas.inside] * observed
-        self.kernels()
         self.numpy()
+        time.sleep(0.3)  # BLAS's threads spin for a while after a product, on the kernels' cores
+        self.kernels()
 
     def kernels(self):
         return sweep(self.updaters, self.residual)
