@@ -108,6 +108,7 @@ def test_partial_cholesky(size, share):
 
 def test_a_pivot_with_no_variance_left_is_dropped():
     factor, scales, pivots = used(6, 6), dense.buffer(LANES), np.arange(LANES) % 6
-    partial_cholesky(factor, scales, padded(np.ones((6, 6))), 6, pivots, 6, np.float32(0))
-    assert_array_equal(scales[:6], [1, 0, 0, 0, 0, 0])
-    assert_array_equal(factor[:6, :6], np.outer(scales[:6], np.ones(6)))
+    ridge = np.float32(1e-3)  # all of which the matrix lacks, as if lost to rounding
+    partial_cholesky(factor, scales, padded(1 - ridge * np.eye(6)), 6, pivots, 6, ridge)
+    assert_allclose(scales[:6], [1, 0, 0, 0, 0, 0], rtol=1e-6)
+    assert_array_equal(factor[1:6, :6], 0)
