@@ -72,7 +72,7 @@ def _squared_errors(problem: Problem, fill: Callable[[Problem], Floats], hidden:
     values, observed = np.where(hidden, np.float32(0), problem.values), problem.observed & ~hidden
     estimate = fill(replace(problem, values=values, observed=observed, gaps=problem.gaps | hidden))
     if problem.scaling.nonnegative and not np.iscomplexobj(problem.data):
-        estimate = np.maximum(estimate, problem.zero)
+        estimate = np.maximum(estimate, -problem.origin / problem.scaling.scale, dtype=np.float32)
     return np.square(estimate - problem.values, dtype=np.float64)
 
 
@@ -180,8 +180,11 @@ def _windows(problem: Problem, random: np.random.Generator) -> Iterator[Problem]
         if taken < _WINDOWS and problem.observed[box].any():
             taken += 1
             data = layout.outward(layout.inward(problem.data)[box])
+            levels = problem.scaling.levels
+            levels = None if levels is None else np.broadcast_to(levels, shape)[box]
             yield replace(
                 problem,
+                scaling=replace(problem.scaling, levels=levels),
                 values=problem.values[box].copy(),
                 observed=problem.observed[box].copy(),
                 gaps=problem.gaps[box].copy(),

@@ -61,6 +61,10 @@ class Layout:
             return 0
         return axis + (self.channel_axis is None or axis < self.channel_axis)
 
+    @property
+    def inner_unordered(self) -> tuple[int, ...]:
+        return tuple(map(self.inner_axis, self.unordered_axes))
+
     def in_order(self, items: Sequence[Any], for_channels: Any) -> tuple[Any, ...]:
         """An item for each of the user's axes, in a problem's order.
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastktd.arrays import Array, Bools, Floats
+from fastktd.arrays import Array, Bools, Doubles, Floats
 from fastktd.casting import cast, checked_dtype, even_thresholds
 from fastktd.layout import ChannelAxis, Layout, slabs
 from fastktd.marks import checked_mask, equals_nodata, find_gaps, given_masks, is_masked
@@ -40,13 +40,18 @@ class Problem:
     @property
     def unordered(self) -> tuple[int, ...]:
         """The axes of `values` whose order means nothing; the channel axis is not among them."""
-        return tuple(self.layout.inner_axis(axis) for axis in self.layout.unordered_axes)
+        return self.layout.inner_unordered
 
     @property
     def zero(self) -> Floats:
-        """The user's zero in scaled units, shaped to broadcast against `values`."""
+        """Each channel's zero in scaled units, shaped to broadcast against `values`."""
         zero = -self.scaling.offset / self.scaling.scale
         return _per_channel(zero.astype(np.float32), self.values.ndim)
+
+    @property
+    def origin(self) -> Doubles:
+        """What a scaled 0 stands for, in the user's units, shaped to broadcast against `values`."""
+        return _origin(self.scaling, self.values.ndim)
 
     def filled(self, estimate: Floats, dtype: DTypeLike | None = None) -> Array:
         """The user's array with its gaps taken from `estimate`."""
@@ -69,15 +74,15 @@ class Problem:
         exact = _working_dtype(self.data.real.dtype, result.real.dtype)
         real, largest = not np.iscomplexobj(result), np.finfo(exact).max
         limits = 0 if nonnegative and real else -largest, largest
+        origin = np.broadcast_to(self.origin.astype(exact), replace.shape)
         for channels, target in self.layout.parts(result):
-            offsets = _per_channel(self.scaling.offset[channels].astype(exact), target.ndim)
             for slab in slabs(target.shape):
                 here = replace[channels][slab]
                 if not (count := np.count_nonzero(here)):
                     continue
                 few = count < _FEW * here.size
                 pick: Any = np.unravel_index(np.flatnonzero(here), here.shape) if few else ...
-                offset = np.broadcast_to(offsets[slab[0]], here.shape)[pick]
+                offset = origin[channels][slab][pick]
                 new = _unscaled(estimate[channels][slab][pick], self.scaling.scale, offset, limits)
                 dither = keep_means and result.dtype.kind in "iu"
                 thresholds = even_thresholds(slab)[pick] if dither else None
@@ -132,6 +137,11 @@ def _per_channel(values: Array, ndim: int) -> Array:
     return values.reshape(-1, *[1] * (ndim - 1))
 
 
+def _origin(scaling: Scaling, ndim: int) -> Doubles:
+    offset = _per_channel(scaling.offset, ndim)
+    return offset if scaling.levels is None else offset + scaling.levels
+
+
 def _working_dtype(*dtypes: np.dtype) -> type[np.floating]:
     """float32 where it holds every value of `dtypes` exactly."""
     return np.float32 if np.result_type(np.float32, *dtypes) == np.float32 else np.float64
@@ -169,7 +179,10 @@ def prepare(
     if scaling is None:
         if not seen.any():
             raise ValueError(NOTHING_OBSERVED)
-        scaling = Scaling.of(layout.planes(array), seen, series=bool(layout.unordered_axes))
+        planes, unordered = layout.planes(array), layout.inner_unordered
+        scaling = Scaling.of(planes, seen, series=bool(unordered))
+        if unordered:
+            scaling = scaling.levelled(planes, seen, unordered)
     values = _scaled(array, layout, seen, scaling)
     return Problem(values, seen, gaps, layout, scaling, array, nodata, masked)
 
@@ -197,12 +210,12 @@ def _marked(
 def _scaled(array: Array, layout: Layout, observed: Bools, scaling: Scaling) -> Floats:
     values = np.empty(observed.shape, np.float32)
     exact = _working_dtype(array.real.dtype)
+    origin = np.broadcast_to(_origin(scaling, values.ndim).astype(exact), values.shape)
     for channels, source in layout.parts(array):
-        offsets = _per_channel(scaling.offset[channels].astype(exact), source.ndim)
         for slab in slabs(source.shape):
             target, seen = values[channels][slab], observed[channels][slab]
             with np.errstate(all="ignore"):  # anything may be stored under a mask
-                centred = np.subtract(source[slab], offsets[slab[0]], dtype=exact, order="C")
+                centred = np.subtract(source[slab], origin[channels][slab], dtype=exact, order="C")
                 np.divide(centred, exact(scaling.scale), out=target, casting="unsafe")
             if source.dtype.kind == "f" or source.itemsize > 4:
                 np.clip(target, -_LARGEST, _LARGEST, out=target)

@@ -1,7 +1,7 @@
 """The change of units that gives every method values near 1."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,15 +10,19 @@ from fastktd.probing import probes
 
 # The entries that the scaling is judged on, in all and at least for each channel.
 _SAMPLE_ENTRIES, _CHANNEL_SAMPLE_ENTRIES = 1 << 12, 1 << 9
+# A series is far out if its range is under this share of its level: float32 would keep fewer
+# than 14 bits of its variation. Fewer entries than the next may be that close by chance.
+_NARROW, _FEWEST_IN_SERIES = 2.0**-10, 4
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """inner value = (user's value − offset) / scale, with an offset for each channel."""
+    """inner value = (user's value − levels − offset) / scale, with an offset for each channel."""
 
     offset: Doubles
     scale: float
     nonnegative: bool  # no observed entry is below zero, so no fill will be
+    levels: Doubles | None = None  # of a table's far-out series; broadcasts against its values
 
     @classmethod
     def of(cls, planes: Sequence[Array], observed: Bools, series: bool) -> "Scaling":
@@ -46,6 +50,31 @@ class Scaling:
         return cls(
             offset, float(scale or 1), bool(pooled.min() >= 0) and none_negative(planes, observed)
         )
+
+    def levelled(
+        self, planes: Sequence[Array], observed: Bools, unordered: Sequence[int]
+    ) -> "Scaling":
+        """This scaling of a table, with far-out series, such as time stamps, moved to the rest."""
+        values = np.stack(planes).astype(np.float64, copy=False)
+        np.subtract(values.T, self.offset, out=values.T)
+        for axis in dict.fromkeys([*unordered, *range(1, values.ndim)]):
+            if (levels := _far_levels(values, observed, axis, axis in unordered)).any():
+                values -= levels
+                near = Scaling.of(list(values), observed, series=True)
+                return replace(self, scale=near.scale, levels=levels)
+        return self
+
+
+def _far_levels(values: Doubles, observed: Bools, axis: int, unordered: bool) -> Doubles:
+    """The least value of each far-out slice along `axis`, and 0 for the others."""
+    others = tuple(other for other in range(1, values.ndim) if other != axis)
+    low = values.min(others, keepdims=True, where=observed, initial=np.inf)
+    span = values.max(others, keepdims=True, where=observed, initial=-np.inf) - low
+    count = observed.sum(others, keepdims=True)
+    far = (span < _NARROW * np.abs(low)) & (count >= _FEWEST_IN_SERIES)
+    if not unordered:  # the quantities of samples × quantities, not moments when sensors agree
+        far &= (span > 0) & (count >= values.shape[axis])
+    return np.where(far, low, 0)
 
 
 def none_negative(planes: Sequence[Array], observed: Bools) -> bool:

@@ -43,7 +43,8 @@ class Plan:
             else min(int(overlap[layout.inner_axis(axis)]), length)
             for axis, length in enumerate(layout.shape)
         )
-        return cls(job, layout, sample.scaling, dtype, margin, overlap is not None)
+        scaling = replace(sample.scaling, levels=None)  # they are those of the sample's series
+        return cls(job, layout, scaling, dtype, margin, overlap is not None)
 
     @property
     def tally(self) -> Callable[[Piece, Block], Tally] | None:
@@ -68,7 +69,8 @@ class Plan:
 
     def _result(self, piece: Piece, block: Block, overview: Overview | None) -> Array:
         nonnegative = overview is not None and overview.nonnegative
-        problem = prepare(**piece, scaling=replace(self.scaling, nonnegative=nonnegative))
+        shared = replace(self.scaling, nonnegative=nonnegative) if self.divisible else None
+        problem = prepare(**piece, scaling=shared)
         posed = problem
         if overview and shape_of(block.padded) != self.layout.shape and problem.gaps.any():
             posed = overview.seeded(problem, block.padded, self.margin)

@@ -70,8 +70,8 @@ class KTDModel:
         for fit in fits:
             terms.append(tuple(_term(problem, group) for group in fit.groups))
             costs.append(fit.costs)
-        offset = scaling.offset - scaling.scale * sum(float(group.lift) for group in fit.groups)
-        offset = _outward(problem, offset.reshape(problem.zero.shape))
+        lift = scaling.scale * sum(float(group.lift) for group in fit.groups)
+        offset = _outward(problem, problem.origin - lift)
         scaled_costs = np.array(costs) * (scaling.scale * scaling.scale)
         return cls(tuple(terms), offset, scaled_costs, problem.data.shape)
 
