@@ -74,4 +74,9 @@ class SmallPictures:
 
 
 def timeraw_help():
-    return "from fastktd.cli import main; main(['denoise', '--help'], standalone_mode=False)"
+    return """
+    import contextlib, io
+    from fastktd.cli import main
+    with contextlib.redirect_stdout(io.StringIO()):  # asv reads the time from stdout
+        main(["denoise", "--help"], standalone_mode=False)
+    """
