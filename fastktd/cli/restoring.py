@@ -51,9 +51,9 @@ def _gaps(content: Content, masks: dict[str, Bools]) -> Bools:
 def _left_alone(
     content: Content, masks: dict[str, Bools], options: Options
 ) -> tuple[Bools, list[str]]:
-    """What filling must neither use nor fill, and a note if that is not the user's own doing."""
+    """What must be neither used nor changed, and a note if that is not the user's own doing."""
     ignore, notes = masks.get("ignore", np.zeros((), bool)), []
-    if content.is_map and content.plane and not options.fill_collar:
+    if options.verb == "complete" and content.is_map and content.plane and not options.fill_collar:
         outside = collar(_gaps(content, {}), content.plane)
         if outside.any():
             ignore = ignore | outside
@@ -63,25 +63,6 @@ def _left_alone(
     return ignore, notes
 
 
-def _complete(
-    content: Content, masks: dict[str, Bools], options: Options, keywords: dict[str, Any]
-) -> tuple[Array, Outcome]:
-    marked = "missing" in masks or "observed" in masks or content.nodata is not None
-    if not marked and content.data.dtype.kind in "biu":
-        raise ValueError(HOW_TO_MARK_GAPS)
-    ignore, notes = _left_alone(content, masks, options)
-    if ignore.any():
-        keywords["ignore"] = ignore
-    filled = float(np.mean(_gaps(content, masks) & ~ignore))
-    return api.complete(content.data, **keywords), Outcome(filled=filled, notes=tuple(notes))
-
-
-def _denoise(content: Content, keywords: dict[str, Any]) -> tuple[Array, Outcome]:
-    result, noise = api.denoise_and_tell(content.data, **keywords)
-    levels = np.atleast_1d(keywords.get("sigma", noise.sigma)) * abs(content.slope)
-    return result, Outcome(sigma=tuple(map(float, levels)))
-
-
 def restore(
     content: Content, masks: dict[str, Bools], options: Options, threads: int, report: Report
 ) -> tuple[Array, Outcome]:
@@ -89,9 +70,18 @@ def restore(
     keywords: dict[str, Any] = {**options.keywords, **masks, "threads": threads, "progress": report}
     keywords |= {"channel_axis": content.channel_axis, "nodata": content.nodata}
     if "sigma" in keywords:
-        keywords["sigma"] = np.divide(keywords["sigma"], abs(content.slope))
-    if options.verb == "complete":
-        return _complete(content, masks, options, keywords)
+        keywords["sigma"] = np.divide(keywords["sigma"], abs(content.slope)).tolist()
+    ignore, notes = _left_alone(content, masks, options)
+    if ignore.any():
+        keywords["ignore"] = ignore
+    if options.verb == "enhance":
+        return api.enhance(content.data, **keywords), Outcome()
     if options.verb == "denoise":
-        return _denoise(content, keywords)
-    return api.enhance(content.data, **keywords), Outcome()
+        result, noise = api.denoise_and_tell(content.data, **keywords)
+        levels = np.atleast_1d(keywords.get("sigma", noise.sigma)) * abs(content.slope)
+        return result, Outcome(sigma=tuple(map(float, levels)))
+    marked = "missing" in masks or "observed" in masks or content.nodata is not None
+    if not marked and content.data.dtype.kind in "biu":
+        raise ValueError(HOW_TO_MARK_GAPS)
+    filled = float(np.mean(_gaps(content, masks) & ~ignore))
+    return api.complete(content.data, **keywords), Outcome(filled=filled, notes=tuple(notes))

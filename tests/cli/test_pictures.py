@@ -219,3 +219,14 @@ def test_lossless_changes_only_lossy_formats(run):
     np.save("b.npy", TRUTH)
     run("denoise a.jpeg b.npy --format lossless -o out")
     assert sorted(path.name for path in Path("out").glob("[!.]*")) == ["a.png", "b.npy"]
+
+
+@pytest.mark.parametrize("verb", ["denoise", "enhance"])
+def test_the_colour_under_transparent_pixels_has_no_effect(run, verb):
+    alpha = np.zeros((32, 40, 1), np.uint8)
+    alpha[4:28, 6:34] = 255
+    for hidden in (0, 255):
+        save_png(f"in/{hidden}.png", np.dstack([np.where(alpha, noisy(TRUTH), hidden), alpha]))
+    run(f"{verb} in -o out")
+    black, white = load_png("out/0.png"), load_png("out/255.png")
+    np.testing.assert_array_equal(black[4:28, 6:34], white[4:28, 6:34])
