@@ -12,9 +12,9 @@ from fastktd.arrays import Bools
 from fastktd.cli import preview
 from fastktd.cli.jobs import Job, Mask, Options, Outcome
 from fastktd.cli.masks import Marks
-from fastktd.cli.restoring import as_asked, opaque, restore
+from fastktd.cli.restoring import as_asked, restore
 from fastktd.io import formats
-from fastktd.io.content import Content
+from fastktd.io.content import Content, opaque
 from fastktd.io.conversion import converted
 from fastktd.io.limits import Admit
 from fastktd.marks import equals_nodata

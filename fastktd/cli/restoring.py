@@ -33,10 +33,6 @@ def as_asked(content: Content, options: Options) -> Content:
     return replace(content, channel_axis=channel_axis, nodata=nodata)
 
 
-def opaque(dtype: np.dtype) -> float:
-    return np.iinfo(dtype).max if dtype.kind in "iu" else 1
-
-
 def _gaps(content: Content, masks: dict[str, Bools]) -> Bools:
     gaps = ~np.isfinite(content.data)
     if content.nodata is not None:

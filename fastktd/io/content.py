@@ -20,6 +20,7 @@ class Content:
     colours: str | None = None  # "RGB" or "CMYK", where the channels are colours
     white_is_zero: bool = False
     alpha: Array | None = None  # shaped like `data`, with one channel
+    premultiplied: bool = False  # the data has been multiplied by alpha
     nodata: float | None = None
     is_map: bool = False  # a scene that may lie in a collar of nodata
     slope: float = 1.0  # a real value is stored value × slope + intercept
@@ -37,6 +38,10 @@ class Content:
             return self.data
         assert isinstance(self.channel_axis, int)
         return np.concatenate([self.data, self.alpha], self.channel_axis)
+
+
+def opaque(dtype: np.dtype) -> float:
+    return np.iinfo(dtype).max if dtype.kind in "iu" else 1
 
 
 def split_alpha(samples: Array, channel_axis: int) -> tuple[Array, Array]:

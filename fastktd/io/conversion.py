@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
-from fastktd.io.content import Content
+import numpy as np
+
+from fastktd.casting import cast
+from fastktd.io.content import Content, opaque
 from fastktd.io.formats import JPEG, PNG, Format
 from fastktd.io.orientation import upright, without_orientation
 
@@ -13,15 +16,18 @@ def converted(content: Content, source: Format, target: Format) -> Content:
         return content
     if not target.takes_others:
         raise ValueError(f"{source.name} cannot be written as {target.name}")
-    data, alpha = upright(content.data, content.orientation, content.plane), content.alpha
+    data, alpha = content.data, content.alpha
+    if content.premultiplied and alpha is not None:
+        data = cast(data / np.where(alpha, alpha / opaque(alpha.dtype), 1), data.dtype)
     if (content.slope, content.intercept) != (1, 0):
         data = data * content.slope + content.intercept
     if content.white_is_zero and target in (PNG, JPEG) and data.dtype.kind in "bu":
         data = ~data
     return replace(
         content,
-        data=data,
+        data=upright(data, content.orientation, content.plane),
         alpha=None if alpha is None else upright(alpha, content.orientation, content.plane),
+        premultiplied=False,
         exif=without_orientation(content.exif),
         orientation=1,
         native=None,

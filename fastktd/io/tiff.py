@@ -131,6 +131,13 @@ def _colour_palette(file: Any, page: Any, indices: Array) -> Array | None:
     return palette
 
 
+def _last_extra_sample(page: Any) -> int | None:
+    if page.extrasamples:
+        return page.extrasamples[-1]
+    untagged = page.photometric == PHOTOMETRIC.RGB and page.samplesperpixel == 4  # as OpenCV writes
+    return EXTRASAMPLE.UNASSALPHA if untagged else None
+
+
 def _dpi(page: Any) -> tuple[float, float] | None:
     known = "XResolution" in page.tags and page.resolutionunit != tifffile.RESUNIT.NONE
     return page.get_resolution(tifffile.RESUNIT.INCH) if known else None
@@ -161,9 +168,11 @@ def read(path: Path, variable: str | None, admit: Admit) -> Content:
         )
     if palette is not None:
         return replace(content, data=palette[data], channel_axis=data.ndim, colours="RGB")
-    if page.extrasamples and page.extrasamples[-1] in _ALPHAS:
+    if (last := _last_extra_sample(page)) in _ALPHAS:
         data, alpha = split_alpha(data, axes.index("S"))
-        content = replace(content, data=data, alpha=alpha)
+        content = replace(
+            content, data=data, alpha=alpha, premultiplied=last == EXTRASAMPLE.ASSOCALPHA
+        )
     samples = content.data.shape[axes.index("S")] if "S" in axes else 1
     if content.colours and samples != _COLOUR_SAMPLES[content.colours]:
         content = replace(content, colours=None)

@@ -230,3 +230,19 @@ def test_the_colour_under_transparent_pixels_has_no_effect(run, verb):
     run(f"{verb} in -o out")
     black, white = load_png("out/0.png"), load_png("out/255.png")
     np.testing.assert_array_equal(black[4:28, 6:34], white[4:28, 6:34])
+
+
+def test_the_fourth_sample_of_an_untagged_rgb_tiff_is_alpha(run):
+    picture = noisy(smooth(32, 40, 4))
+    tifffile.imwrite("in.tif", picture, photometric="rgb", byteorder="<")
+    extra_samples, private = b"\x52\x01\x03\x00", b"\xe8\xfd\x03\x00"
+    Path("in.tif").write_bytes(Path("in.tif").read_bytes().replace(extra_samples, private, 1))
+    run("denoise in.tif -o out.tif")
+    np.testing.assert_array_equal(tifffile.imread("out.tif")[..., 3], picture[..., 3])
+
+
+def test_premultiplied_colours_look_the_same_as_png(run):
+    picture = np.dstack([TRUTH // 3, np.full((32, 40), 85, np.uint8)])
+    tifffile.imwrite("in.tif", picture, photometric="rgb", extrasamples=["assocalpha"])
+    run("enhance in.tif --gain 0 -o out.png")
+    np.testing.assert_array_equal(load_png("out.png"), Image.open("in.tif"))
