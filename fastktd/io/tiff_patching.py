@@ -19,12 +19,27 @@ _LOSSLESS = {
     COMPRESSION.LZMA,
     COMPRESSION.ZSTD,
 }
+_NOTES = {
+    COMPRESSION.ADOBE_DEFLATE: "compressed without loss, by Deflate",
+    COMPRESSION.NONE: "stored uncompressed",
+}
 _CLASSIC_LIMIT = 2**32
 
 
 def lossless_compression(page: Any) -> int:
     """The page's own compression, or Deflate in place of one that is lossy or rare."""
     return page.compression if page.compression in _LOSSLESS else COMPRESSION.ADOBE_DEFLATE
+
+
+def _packed_bits(page: Any) -> int | None:
+    """The depth of unsigned samples that do not fill their type. It sets which value is white."""
+    packed = page.dtype.kind == "u" and page.bitspersample in range(8 * page.dtype.itemsize)
+    return page.bitspersample if packed else None
+
+
+def _compression(page: Any) -> int:
+    """tifffile cannot compress packed samples."""
+    return COMPRESSION.NONE if _packed_bits(page) else lossless_compression(page)
 
 
 class _Space:
@@ -60,11 +75,13 @@ class _Space:
 
 def _segments(samples: Array, page: Any, byteorder: Any) -> list[bytes]:
     """`samples` encoded in the strips or tiles that `page` has."""
-    compression = lossless_compression(page)
+    compression, bits = _compression(page), _packed_bits(page)
+    samples = np.minimum(samples, 2**bits - 1) if bits else samples
     tile = (page.tiledepth,) * (page.imagedepth > 1) + (page.tilelength, page.tilewidth)
     tifffile.imwrite(
         buffer := io.BytesIO(),
         samples.reshape(page.shape),
+        bitspersample=bits,
         bigtiff=True,
         byteorder=byteorder,
         photometric="minisblack",
@@ -84,8 +101,10 @@ def _segments(samples: Array, page: Any, byteorder: Any) -> list[bytes]:
 
 
 def _retag(page: Any, offsets: list[int], sizes: list[int]) -> None:
-    bits = 1 if page.dtype == bool else 8 * page.dtype.itemsize
-    encoding: dict[str, Any] = {"Compression": int(lossless_compression(page)), "FillOrder": 1}
+    bits = _packed_bits(page) or (1 if page.dtype == bool else 8 * page.dtype.itemsize)
+    encoding: dict[str, Any] = {"Compression": int(_compression(page)), "FillOrder": 1}
+    if _packed_bits(page):
+        encoding["Predictor"] = 1
     if page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG:
         encoding["PhotometricInterpretation"] = int(PHOTOMETRIC.RGB)
         encoding["YCbCrSubSampling"] = (1, 1)
@@ -128,5 +147,5 @@ def replace_samples(file: Any, levels: list[Any], samples: Array) -> list[str]:
     for page, plane in pending:
         segments = _segments(plane, page, file.byteorder)
         _retag(page, [space.put(segment) for segment in segments], list(map(len, segments)))
-    changed = any(page.compression not in _LOSSLESS for page, _ in pending)
-    return ["compressed without loss, by Deflate"] if changed else []
+    changed = {_compression(page) for page, _ in pending if _compression(page) != page.compression}
+    return [note for compression, note in _NOTES.items() if compression in changed]

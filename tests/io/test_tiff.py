@@ -10,7 +10,7 @@ from PIL import Image
 from fastktd.io import tiff
 from fastktd.io.limits import bytes_needed
 
-ENCODING_TAGS = {258, 259, 262, 273, 279, 324, 325, 530}
+ENCODING_TAGS = {259, 262, 273, 279, 324, 325, 530}
 GREY = {"photometric": "minisblack"}
 KINDS = {
     "big-endian": ((5, 20, 30), "u2", {"byteorder": ">"}),
@@ -137,3 +137,10 @@ def test_a_colour_palette_is_looked_up_and_a_grey_one_is_not(tmp_path):
     ramp = np.tile(np.arange(256, dtype="u2") * 257, (3, 1))
     tifffile.imwrite(path, random((20, 30), "u1"), colormap=ramp)
     assert tiff.read(path, None, bytes_needed).data.shape == (20, 30)
+
+
+def test_four_bits_stay_four_bits_and_do_not_wrap(tmp_path):
+    samples = random((20, 31), "u1") // 10
+    tifffile.imwrite(path := tmp_path / "in.tif", np.zeros_like(samples), bitspersample=4)
+    shown = Image.open(rewritten(path, samples))
+    np.testing.assert_array_equal(shown, 17 * np.minimum(samples, 15))
