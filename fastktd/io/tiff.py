@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from fastktd.arrays import Array
 from fastktd.io import tiff_creating, tiff_patching
@@ -98,6 +98,10 @@ def _chosen(pyramids: list[list[Any]], variable: str | None) -> int:
 def _check_whole(file: Any, series: Any) -> None:
     if series.transform is not None:
         raise ValueError("its samples are in a maker's own encoding, which cannot be written back")
+    kind = series.keyframe.photometric
+    undecoded = kind == PHOTOMETRIC.YCBCR and series.keyframe.compression != COMPRESSION.JPEG
+    if undecoded or kind in (PHOTOMETRIC.CIELAB, PHOTOMETRIC.CFA):
+        raise ValueError(f"its colours are stored as {kind.name}; save it as RGB")
     for page in series.pages:
         if page is None or page.parent is not file:
             raise ValueError("some planes that its metadata lists are not in the file")

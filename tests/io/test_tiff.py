@@ -144,3 +144,10 @@ def test_four_bits_stay_four_bits_and_do_not_wrap(tmp_path):
     tifffile.imwrite(path := tmp_path / "in.tif", np.zeros_like(samples), bitspersample=4)
     shown = Image.open(rewritten(path, samples))
     np.testing.assert_array_equal(shown, 17 * np.minimum(samples, 15))
+
+
+@pytest.mark.parametrize("mode", ["LAB", "YCbCr"])
+def test_colours_that_would_be_misread_are_refused(tmp_path, mode):
+    Image.new(mode, (30, 20)).save(path := tmp_path / "in.tif")
+    with pytest.raises(ValueError, match="save it as RGB"):
+        tiff.read(path, None, bytes_needed)
