@@ -50,6 +50,13 @@ class _Faults(logging.Handler):
             self.messages.append(re.sub(r"^<.*?> ", "", record.getMessage()))
 
 
+def _is_written_by_frame(file: Any) -> bool:
+    """Whether tifffile wrote a stack in a loop, which makes each frame a series of its own."""
+    if not file.is_shaped or len(file.series) < 2:
+        return False
+    return len({(s.shape, s.dtype) for s in file.series}) == 1 == len(file.series[0].pages)
+
+
 @contextmanager
 def _opened(path: Path, mode: Any = "r") -> Iterator[Any]:
     """The file on its own, even if it is one of an OME or Micro-Manager set."""
@@ -57,7 +64,8 @@ def _opened(path: Path, mode: Any = "r") -> Iterator[Any]:
     try:
         with tifffile.TiffFile(path) as file:
             members = set(re.findall(r'urn:uuid:[^"<]*', file.ome_metadata or ""))
-        flags: Any = {"is_mmstack": False, "is_ndtiff": False}
+            flags: Any = {"is_mmstack": False, "is_ndtiff": False}
+            flags |= {"is_shaped": False} if _is_written_by_frame(file) else {}
         flags |= {"is_ome": False} if len(members) > 1 else {}
         with tifffile.TiffFile(path, mode=mode, **flags) as file:
             if not file.series or not len(file.pages) or faults.messages:

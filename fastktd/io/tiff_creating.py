@@ -57,8 +57,8 @@ def _described(file: Any, series: Any, dtype: np.dtype) -> dict[str, Any]:
     if file.is_imagej and dtype.name not in _IMAGEJ_DTYPES:
         raise ValueError(f"ImageJ cannot hold {dtype.name}, only {', '.join(_IMAGEJ_DTYPES)}")
     if page.is_shaped:
-        metadata = {k: v for k, v in file.shaped_metadata[0].items() if k != "shape"}
-        return {"metadata": metadata}
+        stated = file.shaped_metadata[0] if file.is_shaped else {}  # not if written by frame
+        return {"metadata": {k: v for k, v in stated.items() if k != "shape"}}
     text = page.description
     if page.is_ome:
         kind = _OME_TYPES.get(dtype.name, dtype.name)

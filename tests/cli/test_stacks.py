@@ -229,3 +229,13 @@ def test_the_library_options_reach_the_library(run):
     result = np.load("o.npy")
     np.testing.assert_array_equal(result, fastktd.complete(table, quality="fast", **keywords))
     assert (result.dtype, np.isfortran(result)) == (table.dtype, True)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_a_stack_written_frame_by_frame_is_one_stack(run, dtype):
+    stack = noisy(smooth(5, 24, 28))
+    for frame in stack:
+        tifffile.imwrite("in.tif", frame, append=True)
+    run(f"denoise in.tif --dtype {dtype} -o out.tif")
+    expected = fastktd.denoise(stack, dtype=dtype, quality="fast")
+    np.testing.assert_array_equal(tifffile.imread("out.tif", key=range(5)), expected)
