@@ -17,7 +17,7 @@ from fastktd.io.orientation import orientation_in
 
 _LEAST_QUALITY = 95
 _EXIF = b"Exif\0\0"
-_START, _JFIF = b"\xff\xd8", b"\xff\xe0"
+_START, _END, _JFIF = b"\xff\xd8", b"\xff\xd9", b"\xff\xe0"
 _MODES = {1: "L", 3: "RGB", 4: "CMYK"}
 
 
@@ -47,11 +47,13 @@ def _segments(image: JpegImageFile) -> bytes:
 
 
 def read(path: Path, variable: str | None, admit: Admit) -> Content:
-    with JpegImageFile(path) as image:
+    stream = io.BytesIO(file := path.read_bytes())
+    with JpegImageFile(stream) as image:
+        scan = stream.tell()  # past the thumbnail, which has an end marker of its own
         admit((image.height, image.width, len(image.mode)), np.uint8)
         data = np.asarray(image)
     exif = image.info.get("exif", b"").removeprefix(_EXIF) or None
-    appendix = any(_is_appendix(*segment) for segment in image.applist)
+    appendix = file[scan:].partition(_END)[2].strip(b"\0\xff")
     return Content(
         data,
         channel_axis=2 if data.ndim == 3 else None,
@@ -62,7 +64,9 @@ def read(path: Path, variable: str | None, admit: Admit) -> Content:
         icc=image.info.get("icc_profile"),
         dpi=image.info.get("dpi"),
         native=_Native(_segments(image), _steps(image)),
-        notes=("pictures appended to the main one are left out",) if appendix else (),
+        notes=("what follows the picture, such as a depth map or a clip, is left out",)
+        if appendix
+        else (),
     )
 
 

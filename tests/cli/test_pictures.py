@@ -246,3 +246,12 @@ def test_premultiplied_colours_look_the_same_as_png(run):
     tifffile.imwrite("in.tif", picture, photometric="rgb", extrasamples=["assocalpha"])
     run("enhance in.tif --gain 0 -o out.png")
     np.testing.assert_array_equal(load_png("out.png"), Image.open("in.tif"))
+
+
+def test_what_is_appended_to_a_jpeg_is_reported(run):
+    picture = Image.fromarray(TRUTH)
+    picture.save("plain.jpg", comment=b"a thumbnail ends in \xff\xd9 too", progressive=True)
+    picture.save("pair.jpg", "MPO", save_all=True, append_images=[picture])
+    Path("motion.jpg").write_bytes(Path("plain.jpg").read_bytes() + b"\0\0\0\x18ftypmp42")
+    for name in ("plain", "pair", "motion"):
+        assert ("left out" in run(f"denoise {name}.jpg -o out")) == (name != "plain")
