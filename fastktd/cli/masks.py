@@ -51,7 +51,8 @@ def _painted(content: Content, lossy: bool) -> Bools:
     marked = marked.any(content.channel_axis, keepdims=True)
     if content.alpha is not None and content.alpha.any() and not content.alpha.all():
         drawn = content.alpha != 0
-        marked = marked & drawn if (marked & drawn).any() else drawn
+        # Black is a pen on a layer that is mostly clear, and the paper on one that is mostly not.
+        marked = marked & drawn if drawn.mean() > 0.5 and (marked & drawn).any() else drawn
     return np.asarray(marked)
 
 

@@ -119,6 +119,7 @@ MASKS = {
     "opaque RGBA": _layer(255) | np.uint8([0, 0, 0, 255]),
     "white on a layer": _layer(255),
     "black on a layer": _layer([0, 0, 0, 255]),
+    "two pens on a layer": np.vstack([_layer([0, 0, 0, 255])[:9], _layer([255, 0, 0, 255])[9:]]),
 }
 
 
