@@ -33,7 +33,7 @@ class Means:
 
 
 def checked_masks(job: Job, means: Means) -> tuple[dict[str, Marks], list[str]]:
-    """The job's masks, and a note on any that is empty. One that leaves no data is an error."""
+    """The job's masks, and a note on any that looks wrong. One that leaves no data is an error."""
     masks, notes = {name: means.read_mask(mask) for name, mask in job.masks.items()}, []
     for name, marks in masks.items():
         unused = ~marks.marked if name == "observed" else marks.marked
@@ -42,6 +42,9 @@ def checked_masks(job: Job, means: Means) -> tuple[dict[str, Marks], list[str]]:
             raise ValueError(f"{state}, which leaves no data to work from")
         if not unused.any():
             notes.append(f"{state}, so it changes nothing")
+        elif name != "ignore" and marks.is_picture and unused.mean() > 0.5:
+            other = "observed" if name == "missing" else "missing"
+            notes.append(f"the mask makes most of it a gap; if it is inverted, use --{other}")
     return masks, notes
 
 

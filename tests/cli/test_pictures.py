@@ -256,3 +256,10 @@ def test_what_is_appended_to_a_jpeg_is_reported(run):
     Path("motion.jpg").write_bytes(Path("plain.jpg").read_bytes() + b"\0\0\0\x18ftypmp42")
     for name in ("plain", "pair", "motion"):
         assert ("left out" in run(f"denoise {name}.jpg -o out")) == (name != "plain")
+
+
+def test_a_mask_drawn_black_on_white_gets_a_hint(run):
+    save_png("in.png", TRUTH)
+    Image.fromarray(~GAPS).save("mask.png")
+    assert "use --observed" in run("complete in.png --missing mask.png -o a.png")
+    assert "inverted" not in run("complete in.png --observed mask.png -o b.png")
