@@ -22,7 +22,7 @@ from fastktd.cli.console import Console, explaining_compilation
 from fastktd.cli.files import Means, restore_file
 from fastktd.cli.jobs import Job, Options, Outcome
 from fastktd.cli.masks import read_mask
-from fastktd.cli.outputs import OWN_PREFIX, Outputs, file_digest, text_digest
+from fastktd.cli.outputs import OWN_PREFIX, Outputs, file_digest, fingerprint, text_digest
 from fastktd.io import formats, limits
 from fastktd.kernels.threads import usable_cpus
 from fastktd.progress import Report
@@ -67,7 +67,7 @@ class _Batch:
         self.threads = Allowance(min(options.threads or usable_cpus(), usable_cpus()))
         self.memory = Allowance(limits.memory())
         self._unfinished, self._lock = sum(job.size for job in files), threading.Lock()
-        self._mask_digest = cache(file_digest)
+        self._mask_digest = cache(fingerprint)
         self._read_mask = lru_cache(maxsize=4)(read_mask)  # one mask for all is decoded once
 
     def run(self, job: Job) -> None:

@@ -70,22 +70,11 @@ def _retyped(content: Content, dtype: str | None) -> Content:
     return replace(content, data=data, alpha=alpha)
 
 
-def _read(job: Job, options: Options, admit: Admit) -> Content:
-    source = formats.format_of(job.source)
-    module = source.module()
-    try:
-        return module.read(job.source, options.variable, admit)
-    except (ValueError, ImportError, MemoryError):
-        raise
-    except Exception as error:  # each decoder has its own kinds
-        raise ValueError(f"cannot read it as {source.name}: {error}") from None
-
-
 def restore_file(job: Job, options: Options, means: Means) -> Outcome:
     source, target = formats.format_of(job.source), formats.format_of(job.target)
     if source == formats.VIDEO:
         return import_module("fastktd.cli.clips").restore_clip(job, options, means)
-    stored = _read(job, options, means.admit)
+    stored = source.read(job.source, options.variable, means.admit)
     content = as_asked(stored, options)
     if stored.channel_axis == "auto":
         stored = replace(stored, channel_axis=content.channel_axis)

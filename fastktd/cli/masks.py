@@ -10,6 +10,7 @@ from fastktd.io import formats, limits
 from fastktd.io.content import Content
 from fastktd.io.orientation import as_stored, upright
 from fastktd.marks import aligned_shape
+from fastktd.problem import numeric
 
 # Gaps narrower than this belong to the scene even where they run out into the collar.
 # Landsat 7's scan-line gaps, the usual case, reach 14 pixels.
@@ -42,7 +43,7 @@ class Marks:
 
 def _painted(content: Content, lossy: bool) -> Bools:
     """Where a mask is not black, or, on a transparent layer, where it has been drawn on."""
-    if content.data.dtype.kind == "f" and np.isnan(content.data).any():
+    if numeric(content.data).dtype.kind == "f" and np.isnan(content.data).any():
         raise ValueError("it contains NaN; a mask holds zero and nonzero")
     marked = content.data > 127 if lossy else content.data * content.slope != -content.intercept
     if not (content.colours or content.alpha is not None):
@@ -58,14 +59,16 @@ def _painted(content: Content, lossy: bool) -> Bools:
 
 def read_mask(mask: Mask) -> Marks:
     try:
+        if formats.is_store(mask.path):
+            raise ValueError("a Zarr store can only be the mask of another store")
         kind = formats.format_of(mask.path)
         if kind == formats.VIDEO:
             raise ValueError("a mask for each frame must be a TIFF stack or an array, not a video")
-        content = kind.module().read(mask.path, mask.variable, limits.bytes_needed)
+        content = kind.read(mask.path, mask.variable, limits.bytes_needed)
         marked = upright(
             _painted(content, kind == formats.JPEG), content.orientation, content.plane
         )
-    except (ValueError, OSError, SyntaxError, RuntimeError) as error:
+    except (ValueError, TypeError) as error:
         cause = str(error).replace("--variable", f"{mask.path.name}:NAME")
         raise ValueError(f"the mask {mask.path}: {cause}") from None
     if content.colours or content.alpha is not None:

@@ -22,6 +22,20 @@ def text_digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
+def fingerprint(path: Path) -> str:
+    """Changes when a file does. A store is too large to read, so its files' dates stand in."""
+    if not path.is_dir():
+        return file_digest(path)
+    total = 0
+    for folder, _, names in os.walk(path, followlinks=True):
+        for file in (Path(folder, name) for name in names):
+            status = file.stat()
+            total += int(
+                text_digest(str(file.relative_to(path)), status.st_size, status.st_mtime_ns), 16
+            )
+    return hex(total)
+
+
 def check_replaceable(target: Path, overwrite: bool) -> None:
     """Raise unless the user allows an existing `target`, made in some other way, to go."""
     if not overwrite:

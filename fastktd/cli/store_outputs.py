@@ -8,23 +8,9 @@ from pathlib import Path
 
 from fastktd.arrays import Array
 from fastktd.blocks.grid import Block
-from fastktd.cli.outputs import OWN_PREFIX, check_replaceable, file_digest, text_digest
+from fastktd.cli.outputs import OWN_PREFIX, check_replaceable, fingerprint, text_digest
 from fastktd.io.formats import is_store
 from fastktd.io.zarr_store import StoredArray, remove_partial_writes
-
-
-def fingerprint(path: Path) -> str:
-    """Changes when a file does. A store is too large to read, so its files' dates stand in."""
-    if not path.is_dir():
-        return file_digest(path)
-    total = 0
-    for folder, _, names in os.walk(path, followlinks=True):
-        for file in (Path(folder, name) for name in names):
-            status = file.stat()
-            total += int(
-                text_digest(str(file.relative_to(path)), status.st_size, status.st_mtime_ns), 16
-            )
-    return hex(total)
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from fastktd.blocks.pyramid import level_grid, reduced
 from fastktd.blocks.stored import StoredSource, Workers, workers
 from fastktd.cli.jobs import Job, Mask, Options, Outcome
 from fastktd.cli.masks import read_mask
-from fastktd.cli.outputs import text_digest
+from fastktd.cli.outputs import fingerprint, text_digest
 from fastktd.cli.restoring import HOW_TO_MARK_GAPS, as_asked
-from fastktd.cli.store_outputs import BlockWriter, StoreOutput, fingerprint
+from fastktd.cli.store_outputs import BlockWriter, StoreOutput
 from fastktd.io import formats, limits
 from fastktd.io.content import Content
 from fastktd.io.zarr_store import StoredArray, copy_without_values, find_image

@@ -5,6 +5,9 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from fastktd.io.content import Content
+from fastktd.io.limits import Admit
+
 
 @dataclass(frozen=True)
 class Format:
@@ -22,6 +25,14 @@ class Format:
 
     def module(self) -> ModuleType:
         return import_module(f"fastktd.io.{self.module_name}")
+
+    def read(self, path: Path, variable: str | None, admit: Admit) -> Content:
+        try:
+            return self.module().read(path, variable, admit)
+        except (ValueError, ImportError, MemoryError):
+            raise
+        except Exception as error:  # each decoder has its own kinds
+            raise ValueError(f"cannot read it as {self.name}: {error}") from None
 
 
 PNG = Format("PNG", "png", (".png",), takes_others=True)

@@ -263,3 +263,13 @@ def test_a_mask_drawn_black_on_white_gets_a_hint(run):
     Image.fromarray(~GAPS).save("mask.png")
     assert "use --observed" in run("complete in.png --missing mask.png -o a.png")
     assert "inverted" not in run("complete in.png --observed mask.png -o b.png")
+
+
+@pytest.mark.parametrize("name", ["cut.npz", "cut.mat", "cut.nii", "words.npy", "store"])
+def test_a_bad_mask_is_blamed_and_not_the_input(run, name):
+    save_png("in.png", TRUTH)
+    np.save("words.npy", ["a", "b"])
+    Path("store").mkdir()
+    for path in ("cut.npz", "cut.mat", "cut.nii", "store/zarr.json"):
+        Path(path).write_text("x")
+    assert f"the mask {name}: " in run(f"complete in.png --missing {name} -o out.png", status=1)
