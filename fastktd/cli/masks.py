@@ -25,11 +25,19 @@ class Marks:
 
     marked: Bools
     is_picture: bool
+    directions: str | None
 
     def fitted(self, name: str, content: Content, column_major: bool) -> Bools:
         """The marks with as many axes as the data, turned as the data is stored."""
+        if self.directions and content.directions not in (None, self.directions):
+            raise ValueError(
+                f"the --{name} mask's axes run {self.directions}, but the volume's run "
+                f"{content.directions}; save the mask on the volume's grid, with its affine"
+            )
         data = upright(content.data, content.orientation, content.plane)
-        shape, spare = self.marked.shape, data.ndim - self.marked.ndim
+        shape = self.marked.shape
+        shape = shape[:-1] if shape[data.ndim :] == (1,) else shape  # one channel or time point
+        spare = data.ndim - len(shape)
         channel_axis = content.channel_axis if isinstance(content.channel_axis, int) else None
         if column_major and shape == data.shape[: len(shape)]:
             shape += (1,) * spare
@@ -73,7 +81,7 @@ def read_mask(mask: Mask) -> Marks:
         raise ValueError(f"the mask {mask.path}: {cause}") from None
     if content.colours or content.alpha is not None:
         marked = marked.squeeze(content.channel_axis)
-    return Marks(marked, marked.ndim == 2)
+    return Marks(marked, marked.ndim == 2, content.directions)
 
 
 def collar(blank: Bools, plane: tuple[int, int]) -> Bools:

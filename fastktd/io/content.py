@@ -26,6 +26,7 @@ class Content:
     slope: float = 1.0  # a real value is stored value × slope + intercept
     intercept: float = 0.0
     orientation: int = 1  # EXIF's code for how the stored picture is turned for display
+    directions: str | None = None  # where a volume's axes point in the body, such as "RAS"
     exif: bytes | None = None
     icc: bytes | None = None
     dpi: tuple[float, float] | None = None

@@ -21,12 +21,14 @@ def read(path: Path, variable: str | None, admit: Admit) -> Content:
     stored: Any = image.dataobj
     admit(stored.shape, stored.dtype)
     data = np.asarray(stored.get_unscaled())
+    placed = image.header["sform_code"] or image.header["qform_code"]
     return Content(
         data,
         channel_axis=_COMPONENT_AXIS if data.ndim > _COMPONENT_AXIS else None,
         plane=(0, 1) if data.ndim > 1 else None,
         slope=float(stored.slope),
         intercept=float(stored.inter),
+        directions="".join(map(str, nibabel.aff2axcodes(image.affine))) if placed else None,
         native=image,
     )
 

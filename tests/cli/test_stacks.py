@@ -239,3 +239,13 @@ def test_a_stack_written_frame_by_frame_is_one_stack(run, dtype):
     run(f"denoise in.tif --dtype {dtype} -o out.tif")
     expected = fastktd.denoise(stack, dtype=dtype, quality="fast")
     np.testing.assert_array_equal(tifffile.imread("out.tif", key=range(5)), expected)
+
+
+def test_a_nifti_mask_must_lie_as_the_volume_does(run):
+    affine, gaps = np.diag([-2.0, 2, 2, 1]), scattered(16, 18, 12, 1).astype(np.uint8)
+    nibabel.Nifti1Image(smooth(16, 18, 12), affine).to_filename("in.nii")
+    mask = nibabel.Nifti1Image(gaps, affine)
+    mask.to_filename("same.nii")
+    nibabel.as_closest_canonical(mask).to_filename("mirrored.nii")
+    run("complete in.nii --missing same.nii -o a.nii")
+    assert "run RAS" in run("complete in.nii --missing mirrored.nii -o b.nii", status=1)
