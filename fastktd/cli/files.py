@@ -15,7 +15,7 @@ from fastktd.cli.masks import Marks
 from fastktd.cli.restoring import as_asked, restore
 from fastktd.io import formats
 from fastktd.io.content import Content, opaque
-from fastktd.io.conversion import converted
+from fastktd.io.conversion import converted, in_real_units
 from fastktd.io.limits import Admit
 from fastktd.marks import equals_nodata
 from fastktd.progress import Report
@@ -75,6 +75,13 @@ def restore_file(job: Job, options: Options, means: Means) -> Outcome:
     if source == formats.VIDEO:
         return import_module("fastktd.cli.clips").restore_clip(job, options, means)
     stored = source.read(job.source, options.variable, means.admit)
+    dtype = options.keywords.get("dtype")
+    if (
+        dtype
+        and np.dtype(dtype).kind in "biu"
+        and (dtype, target) != (stored.data.dtype.name, source)
+    ):
+        stored = in_real_units(stored)  # it is the real values that the new type is chosen to hold
     content = as_asked(stored, options)
     if stored.channel_axis == "auto":
         stored = replace(stored, channel_axis=content.channel_axis)
@@ -83,7 +90,7 @@ def restore_file(job: Job, options: Options, means: Means) -> Outcome:
     if options.alpha_is_missing:
         solid, masks["missing"] = _alpha_as_gaps(stored)
         stored = solid if options.verb == "complete" else stored
-    result = _retyped(stored, options.keywords.get("dtype"))
+    result = _retyped(stored, dtype)
     refit = converted(result, source, target)
     if target.takes_others:
         target.module().check(refit)  # before the work, not after it

@@ -10,17 +10,22 @@ from fastktd.io.formats import JPEG, PNG, Format
 from fastktd.io.orientation import upright, without_orientation
 
 
+def in_real_units(content: Content) -> Content:
+    if (content.slope, content.intercept) == (1, 0):
+        return content
+    data = content.data * content.slope + content.intercept
+    return replace(content, data=data, slope=1.0, intercept=0.0)
+
+
 def converted(content: Content, source: Format, target: Format) -> Content:
     """`content` as `target` must store it: upright, in real units, without `source`'s own parts."""
     if source == target:
         return content
     if not target.takes_others:
         raise ValueError(f"{source.name} cannot be written as {target.name}")
-    data, alpha = content.data, content.alpha
+    data, alpha = in_real_units(content).data, content.alpha
     if content.premultiplied and alpha is not None:
         data = cast(data / np.where(alpha, alpha / opaque(alpha.dtype), 1), data.dtype)
-    if (content.slope, content.intercept) != (1, 0):
-        data = data * content.slope + content.intercept
     if content.white_is_zero and target in (PNG, JPEG) and data.dtype.kind in "bu":
         data = ~data
     return replace(

@@ -249,3 +249,12 @@ def test_a_nifti_mask_must_lie_as_the_volume_does(run):
     nibabel.as_closest_canonical(mask).to_filename("mirrored.nii")
     run("complete in.nii --missing same.nii -o a.nii")
     assert "run RAS" in run("complete in.nii --missing mirrored.nii -o b.nii", status=1)
+
+
+def test_an_integer_dtype_holds_the_real_values_of_a_scaled_nifti(run):
+    truth = smooth(16, 18, 12).round()
+    nibabel.Nifti1Image(truth, np.eye(4), dtype=np.int16).to_filename("in.nii")
+    run("enhance in.nii --gain 0 --dtype uint8 -o out.nii")
+    np.testing.assert_array_equal(nibabel.load("out.nii").get_fdata(), truth)
+    run("enhance in.nii --gain 0 --dtype int16 -o out.npy")
+    np.testing.assert_array_equal(np.load("out.npy"), truth.astype(np.int16), strict=True)
