@@ -14,6 +14,7 @@ from fastktd.io.video import Clip, Frame, opened, plane_view
 
 _MUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
 _LOSSLESS_CODECS = {"rawvideo", "ffv1", "ffvhuff", "huffyuv", "utvideo", "png", "qtrle", "v210"}
+_BRAND_TAGS = ("major_brand", "minor_version", "compatible_brands")  # the muxer writes its own
 _COLOUR_TAGS = ("color_range", "color_primaries", "color_trc", "colorspace")
 
 # H.264's quantiser step is 2.5 levels at 12, finer than cameras and services use, and 1 level at 4.
@@ -77,6 +78,11 @@ class Writer:
         self.notes: list[str] = []
         with opened(clip.path) as (container, pictures):
             output.metadata.update(container.metadata)
+            if _MUXERS.get(suffix) in ("mp4", "mov") and any("." in key for key in output.metadata):
+                # A phone's tags need this layout, which fewer players read than the classic one.
+                output.container_options["movflags"] = "use_metadata_tags"
+                for key in _BRAND_TAGS:
+                    output.metadata.pop(key, None)
             output.set_chapters(container.chapters())
             for stream in container.streams:
                 if stream.index == pictures.index:

@@ -135,3 +135,15 @@ def test_what_video_cannot_take_is_refused(run):
     assert "cannot hold 19x17" in run("denoise in.mkv -o out.mp4", status=1)
     assert "--dtype" in run("denoise in.mkv --dtype float32 -o out.mkv", status=1)
     assert not list(Path().glob("out*"))
+
+
+def test_a_phones_tags_are_kept(run):
+    tags = {"com.apple.quicktime.location.ISO6709": "+48.8+002.3/", "title": "A clip"}
+    with av.open("in.mov", "w", options={"movflags": "use_metadata_tags"}) as file:
+        file.metadata.update(tags)
+        video = file.add_stream("libx264", RATE, width=48, height=32)
+        file.mux([*video.encode(av.VideoFrame.from_ndarray(noisy(smooth(32, 48, 3))))])
+        file.mux(video.encode(None))
+    run("denoise in.mov -o out.mov")
+    with av.open("out.mov") as file:
+        assert tags.items() <= file.metadata.items()
