@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ _PLANAR = [
     for depth in ("", "10le", "12le", "16le")
 ] + ["yuva420p", "yuva444p", "yuva444p10le", "yuva444p12le", "yuva444p16le", "gbrap", "gbrap16le"]
 _ORIENTATIONS = {90: 8, 180: 3, 270: 6}  # from degrees anticlockwise to EXIF's codes
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 _MISSING_SECONDS = 0.5  # a stream may end this much before its container says
 
 
@@ -50,6 +52,13 @@ def opened(path: Path) -> Iterator[tuple[Any, Any]]:
         raise ValueError(f"the video is truncated or damaged: {error.strerror}") from None
 
 
+def _decoder(stream: Any) -> Any:
+    """FFmpeg's own decoders pass over the alpha that WebM stores beside each frame."""
+    name = _ALPHA_DECODERS.get(stream.codec_context.name)
+    tags = {key.lower(): value for key, value in stream.metadata.items()}
+    return av.CodecContext.create(name, "r") if name and tags.get("alpha_mode") == "1" else stream
+
+
 def plane_view(frame: Any, index: int) -> Array:
     plane = frame.planes[index]
     dtype = np.dtype("<u2" if frame.format.components[0].bits > 8 else "u1")
@@ -68,7 +77,8 @@ class Clip:
             self.frame_count, size = self._counted(container, stream)
         self.bits_per_pixel = 8 * size / (self.frame_count * self.height * self.width)
         with opened(path) as (container, stream):
-            self.first: Any = next(container.decode(stream), None)
+            decoded = map(_decoder(stream).decode, container.demux(stream))
+            self.first: Any = next(chain.from_iterable(decoded), None)
         if self.first is None:
             raise ValueError("it holds no frame that can be decoded")
         self.orientation = _ORIENTATIONS.get(self.first.rotation % 360, 1)
@@ -106,11 +116,12 @@ class Clip:
         with opened(self.path) as (container, stream):
             # AVI has only the times of decoding, and FFmpeg's guesses from them are out of order.
             times = deque[int]() if container.format.name == "avi" else None
+            decoder = _decoder(stream)
             for packet in container.demux():
                 if packet.stream.index == stream.index:
                     if times is not None and packet.size:
                         times.append(packet.dts)
-                    for frame in packet.decode():
+                    for frame in decoder.decode(packet):
                         frame.pts = times.popleft() if times else frame.pts
                         yield self._planes(frame)
                 elif packet.size:

@@ -11,10 +11,11 @@ from fastktd.cli import clips
 from tests.cli.making import noisy, rmse, scattered, smooth
 
 RATE = Fraction(30000, 1001)
+LAYOUTS = {(): "gray", (3,): "rgb24", (4,): "rgba"}
 
 
 def save_clip(path, frames, codec="libx264", pixels="yuv420p", sound="aac", turn=0, **options):
-    """Grey or RGB `frames`, with a tone."""
+    """Grey, RGB or RGBA `frames`, with a tone."""
     options = {"qp": "18"} | options if codec == "libx264" else options
     layout = {"movflags": "faststart"} if str(path).endswith("mp4") else {}
     with av.open(path, "w", options=layout) as file:
@@ -32,7 +33,7 @@ def save_clip(path, frames, codec="libx264", pixels="yuv420p", sound="aac", turn
             samples.sample_rate, samples.pts = 48000, 0
             file.mux([*audio.encode(samples), *audio.encode(None)])
         for frame in frames:
-            picture = av.VideoFrame.from_ndarray(frame, "gray" if frame.ndim == 2 else "rgb24")
+            picture = av.VideoFrame.from_ndarray(frame, LAYOUTS[frame.shape[2:]])
             file.mux(video.encode(picture))
         file.mux(video.encode(None))
 
@@ -147,3 +148,13 @@ def test_a_phones_tags_are_kept(run):
     run("denoise in.mov -o out.mov")
     with av.open("out.mov") as file:
         assert tags.items() <= file.metadata.items()
+
+
+def test_a_webm_keeps_its_alpha(run):
+    frames = noisy(smooth(4, 32, 48, 4), 3)
+    save_clip("in.webm", frames, "libvpx-vp9", "yuva420p", sound=None)
+    run("denoise in.webm -o out.webm")
+    decoder = av.CodecContext.create("libvpx-vp9", "r")
+    with av.open("out.webm") as file:
+        result = [f.to_ndarray(format="rgba") for p in file.demux() for f in decoder.decode(p)]
+    assert rmse(np.stack(result)[..., 3], frames[..., 3]) < 6
