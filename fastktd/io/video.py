@@ -24,7 +24,9 @@ _PLANAR = [
     for kind in ("gray", "yuv420p", "yuv422p", "yuv444p", "gbrp")
     for depth in ("", "10le", "12le", "16le")
 ] + ["yuva420p", "yuva444p", "yuva444p10le", "yuva444p12le", "yuva444p16le", "gbrap", "gbrap16le"]
-_ORIENTATIONS = {90: 8, 180: 3, 270: 6}  # from degrees anticlockwise to EXIF's codes
+# From the signs of a display matrix's turning part to EXIF's codes.
+_ORIENTATIONS = {(-1, 0, 0, 1): 2, (-1, 0, 0, -1): 3, (1, 0, 0, -1): 4, (0, 1, 1, 0): 5}
+_ORIENTATIONS |= {(0, 1, -1, 0): 6, (0, -1, -1, 0): 7, (0, -1, 1, 0): 8}
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 _MISSING_SECONDS = 0.5  # a stream may end this much before its container says
 
@@ -81,7 +83,9 @@ class Clip:
             self.first: Any = next(chain.from_iterable(decoded), None)
         if self.first is None:
             raise ValueError("it holds no frame that can be decoded")
-        self.orientation = _ORIENTATIONS.get(self.first.rotation % 360, 1)
+        matrix = self.first.side_data.get("DISPLAYMATRIX")
+        self.matrix = [] if matrix is None else np.frombuffer(matrix, np.int32).tolist()
+        self.orientation = _ORIENTATIONS.get(tuple(np.sign(self.matrix[:2] + self.matrix[3:5])), 1)
         # The "j" formats are the plain ones at full range, which the frames also say.
         own = self.first.format.name.replace("yuvj", "yuv")
         has_alpha = any(part.is_alpha for part in self.first.format.components)

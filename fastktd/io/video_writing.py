@@ -113,8 +113,8 @@ class Writer:
             context.sample_aspect_ratio = old.sample_aspect_ratio
         for tag in _COLOUR_TAGS:
             setattr(context, tag, getattr(first, tag))
-        if (matrix := first.side_data.get("DISPLAYMATRIX")) is not None:
-            new.set_display_matrix(np.frombuffer(matrix, np.int32).tolist())
+        if self._clip.matrix:
+            new.set_display_matrix(self._clip.matrix)
         return new
 
     def pass_on(self, packet: Any) -> None:

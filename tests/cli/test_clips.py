@@ -14,7 +14,9 @@ RATE = Fraction(30000, 1001)
 LAYOUTS = {(): "gray", (3,): "rgb24", (4,): "rgba"}
 
 
-def save_clip(path, frames, codec="libx264", pixels="yuv420p", sound="aac", turn=0, **options):
+def save_clip(
+    path, frames, codec="libx264", pixels="yuv420p", sound="aac", turn=0, flip=False, **options
+):
     """Grey, RGB or RGBA `frames`, with a tone."""
     options = {"qp": "18"} | options if codec == "libx264" else options
     layout = {"movflags": "faststart"} if str(path).endswith("mp4") else {}
@@ -24,8 +26,8 @@ def save_clip(path, frames, codec="libx264", pixels="yuv420p", sound="aac", turn
         context = video.codec_context
         context.height, context.width, context.pix_fmt = *frames.shape[1:3], pixels
         context.color_primaries = context.color_trc = 1
-        if turn:
-            video.set_display_rotation(turn)
+        if turn or flip:
+            video.set_display_rotation(turn, hflip=flip)
         if sound:
             audio = file.add_stream(sound, 48000, layout="mono")
             tone = np.sin(np.arange(int(48000 * len(frames) / RATE), dtype=np.float32) / 9)
@@ -158,3 +160,15 @@ def test_a_webm_keeps_its_alpha(run):
     with av.open("out.webm") as file:
         result = [f.to_ndarray(format="rgba") for p in file.demux() for f in decoder.decode(p)]
     assert rmse(np.stack(result)[..., 3], frames[..., 3]) < 6
+
+
+@pytest.mark.parametrize("flip", [False, True])
+@pytest.mark.parametrize("turn", [0, 90, 180, 270])
+def test_a_mask_drawn_as_displayed_fits_a_turned_or_mirrored_clip(run, turn, flip):
+    frames = np.full((3, 32, 48), 100, np.uint8)
+    frames[:, 4:10, 6:14] = 0
+    save_clip("in.mov", frames, "png", "gray", sound=None, turn=turn, flip=flip)
+    shown = np.rot90(frames[0] == 0, turn // 90)
+    Image.fromarray(np.fliplr(shown) if flip else shown).save("mask.png")
+    run("complete in.mov --missing mask.png -o out.mkv")
+    assert (load_clip("out.mkv", "gray") == 100).all()
