@@ -60,6 +60,8 @@ class _Restorer:
 
     def groups(self) -> list[list[int]]:
         """The planes that are restored together: those of one size. Alpha is not among them."""
+        if self.clip.format.is_rgb:
+            return [[2, 0, 1]]  # stored as green, blue, red
         count = sum(not component.is_alpha for component in self.clip.format.components)
         subsampled = count == 3 and self.clip.format.chroma_width(2) == 1
         return [[0], [1, 2]] if subsampled else [list(range(count))]
@@ -68,9 +70,10 @@ class _Restorer:
         sigma = self.options.keywords.get("sigma")
         if not isinstance(sigma, tuple):
             return self.options
-        if len(sigma) != (count := self.groups()[-1][-1] + 1):
-            raise ValueError(f"--sigma needs one value or {count}; got {len(sigma)}")
-        keywords = self.options.keywords | {"sigma": [sigma[index] for index in group]}
+        planes = [index for each in self.groups() for index in each]
+        if len(sigma) != len(planes):
+            raise ValueError(f"--sigma needs one value or {len(planes)}; got {len(sigma)}")
+        keywords = self.options.keywords | {"sigma": [sigma[planes.index(i)] for i in group]}
         return replace(self.options, keywords=keywords)
 
     def restored(self, start: int, run: list[Frame]) -> list[Frame]:
@@ -92,7 +95,8 @@ class _Restorer:
                 result, outcome = restore(content, masks, options, threads, stage)
             outcomes.append(outcome)
             for frame, planes in zip(results, result, strict=True):
-                frame.planes[group[0] : group[-1] + 1] = np.moveaxis(planes, -1, 0)
+                for channel, index in enumerate(group):
+                    frame.planes[index] = planes[..., channel]
             if self.options.preview and number == 0 and start <= total // 2 < stop:
                 self._keep_middle(content, result, masks, total // 2 - start)
         self.filled += [outcomes[0].filled or 0] * (stop - len(self.filled))
@@ -102,7 +106,7 @@ class _Restorer:
     def _keep_middle(
         self, content: Content, result: Array, masks: dict[str, Bools], at: int
     ) -> None:
-        shown = [2, 0, 1] if self.clip.format.is_rgb else [0]  # from G, B, R; or luma alone
+        shown = [0, 1, 2] if self.clip.format.is_rgb else [0]  # luma alone
         before, after = (array[[at]][..., shown] for array in (content.data, result))
         masks = {name: mask[[min(at, len(mask) - 1)]] for name, mask in masks.items()}
         self.middle = replace(content, data=before), after, masks

@@ -172,3 +172,10 @@ def test_a_mask_drawn_as_displayed_fits_a_turned_or_mirrored_clip(run, turn, fli
     Image.fromarray(np.fliplr(shown) if flip else shown).save("mask.png")
     run("complete in.mov --missing mask.png -o out.mkv")
     assert (load_clip("out.mkv", "gray") == 100).all()
+
+
+def test_sigma_is_for_red_green_and_blue_in_that_order(run):
+    frames = noisy(smooth(6, 32, 48, 3))
+    save_clip("in.mkv", frames, "ffv1", "bgr0", sound=None)
+    run("denoise in.mkv --sigma 10,0,0 -o out.mkv")
+    assert np.argmax((load_clip("out.mkv") != frames).mean((0, 1, 2))) == 0
