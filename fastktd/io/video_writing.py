@@ -89,8 +89,10 @@ class Writer:
                     encoding = _encoding(clip, stream.codec_context.name, suffix, lossless)
                     new = self._stream = self._add_pictures(stream, encoding)
                     self.notes.insert(0, f"re-encoded as {encoding.description}")
-                elif stream.type in ("data", "unknown"):  # FFmpeg cannot write these back
-                    self.notes.append(f"data stream {stream.index} left out")
+                elif stream.type in ("data", "unknown") or (  # FFmpeg cannot write these back
+                    stream.type == "attachment" and suffix != ".mkv"
+                ):
+                    self.notes.append(f"{stream.type} stream {stream.index} left out")
                     continue
                 else:
                     new = self._copies[stream.index] = output.add_stream_from_template(stream)
@@ -106,6 +108,8 @@ class Writer:
         context, first = new.codec_context, self._clip.first
         context.width, context.height = first.width, first.height
         context.pix_fmt = _pixel_format(self._clip, encoding).name
+        if context.pix_fmt != (own := first.format.name.replace("yuvj", "yuv")):
+            self.notes.append(f"{own} pixels became {context.pix_fmt}")
         context.thread_count = 1  # x264's output depends on it
         self._time_base = context.time_base = new.time_base = old.time_base
         self._frame_ticks = max(round(1 / float(rate * old.time_base)), 1)

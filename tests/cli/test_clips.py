@@ -179,3 +179,13 @@ def test_sigma_is_for_red_green_and_blue_in_that_order(run):
     save_clip("in.mkv", frames, "ffv1", "bgr0", sound=None)
     run("denoise in.mkv --sigma 10,0,0 -o out.mkv")
     assert np.argmax((load_clip("out.mkv") != frames).mean((0, 1, 2))) == 0
+
+
+def test_a_changed_pixel_format_and_a_lost_attachment_are_reported(run):
+    with av.open("in.mkv", "w") as file:
+        video = file.add_stream("ffv1", RATE, width=48, height=32, pix_fmt="yuv411p")
+        file.add_attachment("a.ttf", "font/ttf", b"a font")
+        file.mux([*video.encode(av.VideoFrame.from_ndarray(noisy(smooth(32, 48, 3))))])
+        file.mux(video.encode(None))
+    output = run("denoise in.mkv -o out.mp4")
+    assert "yuv411p pixels became yuv422p; attachment stream 1 left out" in output
