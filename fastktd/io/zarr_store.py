@@ -89,9 +89,16 @@ def _pyramids(nodes: dict[str, Any]) -> dict[str, tuple[list[str], list[Any]]]:
     return found
 
 
-def _is_coordinate(path: str, array: Any) -> bool:
-    names = array.attrs.get("_ARRAY_DIMENSIONS") or getattr(array.metadata, "dimension_names", ())
-    return list(names or ()) == [path.rpartition("/")[2]]
+def _coordinates(nodes: dict[str, Any]) -> set[str]:
+    """The names that the CF conventions give to dimensions, coordinates and their bounds."""
+    names: set[str] = set()
+    for node in nodes.values():
+        tags = node.attrs
+        names.update(
+            tags.get("_ARRAY_DIMENSIONS") or getattr(node.metadata, "dimension_names", ()) or ()
+        )
+        names.update(f"{tags.get('coordinates', '')} {tags.get('bounds', '')}".split())
+    return names
 
 
 def _nodata(array: Any) -> Any:
@@ -109,11 +116,13 @@ def find_image(store: Path, variable: str | None) -> Image:
     smaller = {name for levels, _ in pyramids.values() for name in levels[1:]}
     arrays = {p: a for p, a in nodes.items() if isinstance(a, zarr.Array) and p not in smaller}
     described = {path: describe(array.shape, array.dtype) for path, array in arrays.items()}
+    coordinates = _coordinates(nodes)
     candidates = {
         path: described[path]
         for path, array in arrays.items()
         if array.ndim and array.dtype.kind in "biufc"
-        if path == variable or not ("labels" in path.split("/")[:-1] or _is_coordinate(path, array))
+        if path == variable
+        or not ("labels" in path.split("/")[:-1] or Path(path).name in coordinates)
     }
     path = choose(candidates, described, variable)
     array: Any = arrays[path]
@@ -142,7 +151,9 @@ def copy_without_values(source: Path, target: Path, levels: list[str], dtype: np
             _retype(target / level, dtype)
         root = zarr.open(target, mode="r")
         if isinstance(root, zarr.Group) and root.metadata.consolidated_metadata:
-            zarr.consolidate_metadata(target)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Consolidated metadata")  # the input's choice
+                zarr.consolidate_metadata(target)
 
 
 def _retype(folder: Path, dtype: np.dtype) -> None:

@@ -158,3 +158,14 @@ def test_a_killed_run_is_carried_on():
     assert "carried on after 2 of" in run("denoise in.zarr -o out.zarr")
     run("denoise in.zarr -o whole.zarr")
     assert files("out.zarr") == files("whole.zarr")
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_curved_grid_and_bounds_are_not_taken_for_data(version):
+    field = (("y", "x"), NOISY[:40, :50])
+    coordinates = {"lat": field, "y": ("y", np.arange(40), {"bounds": "edges"})}
+    dataset = xr.Dataset({"a": field, "edges": (("y", "side"), np.ones((40, 2)))}, coordinates)
+    dataset.to_zarr("in.zarr", zarr_format=version)
+    assert "Consolidated" not in run("denoise in.zarr --dtype float64 -o out.zarr")
+    assert xr.open_zarr("out.zarr")["a"].dtype == np.float64
