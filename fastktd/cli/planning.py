@@ -72,6 +72,8 @@ def _is_one_output(inputs: Sequence[Path], output: str, file_format: str | None)
     """Whether `output` names the result itself, not a folder to put results in."""
     path, alone = Path(output), len(inputs) == 1
     if alone and formats.is_store(inputs[0]):
+        if formats.suffix_of(path) or file_format not in (None, "lossless"):
+            raise click.UsageError("a Zarr store can only be written as a Zarr store")
         return path.suffix.lower() == ".zarr" or formats.is_store(path)
     if path.is_dir() or output.endswith(("/", os.sep)):
         return False

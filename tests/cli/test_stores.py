@@ -169,3 +169,9 @@ def test_a_curved_grid_and_bounds_are_not_taken_for_data(version):
     dataset.to_zarr("in.zarr", zarr_format=version)
     assert "Consolidated" not in run("denoise in.zarr --dtype float64 -o out.zarr")
     assert xr.open_zarr("out.zarr")["a"].dtype == np.float64
+
+
+@pytest.mark.parametrize("rest", ["-o out.tif", "--format tiff -o out"])
+def test_another_format_is_refused(rest):
+    zarr.create_array("in.zarr", data=NOISY)
+    assert "only be written as a Zarr store" in run(f"denoise in.zarr {rest}", 2)
