@@ -23,6 +23,7 @@ from fastktd.cli.files import Means, restore_file
 from fastktd.cli.jobs import Job, Options, Outcome
 from fastktd.cli.masks import read_mask
 from fastktd.cli.outputs import OWN_PREFIX, Outputs, file_digest, fingerprint, text_digest
+from fastktd.cli.planning import why_stray
 from fastktd.io import formats, limits
 from fastktd.kernels.threads import usable_cpus
 from fastktd.progress import Report
@@ -145,8 +146,7 @@ def run_batch(jobs: list[Job], strays: list[Path], options: Options, report: Pat
             console = Console(sum(job.size for job in jobs), log)
             stack.callback(console.close)
             for path in strays:
-                cause = "hidden" if path.name.startswith(".") else "not a known format"
-                console.tell(path, None, Outcome("skipped", notes=(cause,)), 0)
+                console.tell(path, None, Outcome("skipped", notes=(str(why_stray(path)),)), 0)
             _run_all(_Batch(jobs, options, console), jobs)
     except BrokenPipeError:
         raise  # click ends quietly

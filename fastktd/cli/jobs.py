@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 #: As a mask, stands for the picture's own transparent pixels.
 ALPHA = "alpha"
+PREVIEW_SUFFIX = ".preview.png"
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Job:
 
     @property
     def preview(self) -> Path:
-        return self.target.with_name(f"{self.target.name}.preview.png")
+        return self.target.with_name(self.target.name + PREVIEW_SUFFIX)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from fastktd.cli.jobs import Job, Mask
+from fastktd.cli.jobs import PREVIEW_SUFFIX, Job, Mask
 from fastktd.cli.outputs import OWN_PREFIX
 from fastktd.io import formats
 
@@ -33,8 +33,13 @@ def _walk(folder: Path, excluded: set[Path], above: tuple[Path, ...] = ()) -> It
             yield from _walk(path, excluded, above)
 
 
-def _is_stray(path: Path) -> bool:
-    return path.name.startswith(".") or not (formats.suffix_of(path) or path.is_dir())
+def why_stray(path: Path) -> str | None:
+    """Why something in an input folder is not an input, if it is not."""
+    if path.name.startswith("."):
+        return "hidden"
+    if path.name.endswith(PREVIEW_SUFFIX):
+        return "a preview"
+    return None if formats.suffix_of(path) or path.is_dir() else "not a known format"
 
 
 class _MaskFolder:
@@ -99,7 +104,7 @@ def _sources(inputs: Sequence[Path], excluded: set[Path]) -> tuple[dict[Path, Pa
             sources[given] = Path(given.absolute().name)
             continue
         for path in _walk(given, excluded):
-            if _is_stray(path):
+            if why_stray(path):
                 strays.append(path)
             else:
                 sources[path] = path.relative_to(given)
@@ -154,7 +159,7 @@ def plan(
     preview: bool,
     report: Path | None,
 ) -> tuple[list[Job], list[Path]]:
-    """The jobs, and the files in the input folders that are in no known format."""
+    """The jobs, and the files in the input folders that are not inputs."""
     one_output = _is_one_output(inputs, output, file_format)
     excluded = {Path(output), *(mask.path for mask in masks.values())}
     sources, strays = _sources(inputs, {path.resolve() for path in excluded})

@@ -314,3 +314,10 @@ def test_each_array_is_prepared_once(run, monkeypatch):
     monkeypatch.setattr(api, "prepare", lambda *a, **k: prepared.append(a) or prepare(*a, **k))
     noisy_pictures("in", 3)
     assert run("denoise in -o out").count("sigma") == len(prepared) == 3
+
+
+def test_previews_are_not_inputs_to_the_next_step(run):
+    making.noisy_pictures("in", 1)
+    run("denoise in --preview -o clean")
+    assert "skipped: a preview" in run("enhance clean -o crisp")
+    assert list(making.tree("crisp")) == ["000.png"]
