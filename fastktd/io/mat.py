@@ -65,6 +65,7 @@ def as_content(data: Array, native: object) -> Content:
 
 
 def _variables(stream: IO[bytes]) -> Iterator[_Variable]:
+    stream.seek(0)
     header = stream.read(_HEADER_BYTES)
     if header[-2:] != struct.pack("=H", 0x4D49):
         raise ValueError("it has another machine's byte order; load and save it again in MATLAB")
@@ -88,10 +89,10 @@ def _variables(stream: IO[bytes]) -> Iterator[_Variable]:
 
 def read(path: Path, variable: str | None, admit: Admit) -> Content:
     with path.open("rb") as stream:
-        version = scipy.io.matlab.matfile_version(str(path))[0]
-        if version == 0:
-            raise ValueError("not a MAT-file of version 5 or later")
-        if version == 2:
+        mark = stream.read(_HEADER_BYTES)[_HEADER_BYTES - 2 :]
+        if mark not in (b"IM", b"MI"):
+            raise ValueError("not a MAT-file of version 5 or later; save it with -v7")
+        if scipy.io.matlab.matfile_version(stream)[0] == 2:
             return import_module("fastktd.io.mat_hdf5").read(path, variable, admit)
         found = {each.name: each for each in _variables(stream)}
         chosen = found[pick({n: (v.shape, v.matlab_class) for n, v in found.items()}, variable)]

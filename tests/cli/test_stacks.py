@@ -258,3 +258,8 @@ def test_an_integer_dtype_holds_the_real_values_of_a_scaled_nifti(run):
     np.testing.assert_array_equal(nibabel.load("out.nii").get_fdata(), truth)
     run("enhance in.nii --gain 0 --dtype int16 -o out.npy")
     np.testing.assert_array_equal(np.load("out.npy"), truth.astype(np.int16), strict=True)
+
+
+def test_a_mat_file_of_text_says_how_to_save_it(run):
+    np.savetxt("in.mat", smooth(8, 8), header="Created by Octave")
+    assert "save it with -v7" in run("denoise in.mat -o out.mat", status=1)
