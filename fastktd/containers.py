@@ -67,6 +67,8 @@ def _from_xarray(data: Any, description: Description) -> Unwrapped:
         "channel_axis": number("channel_axis", description["channel_axis"]),
         "unordered_axes": [number("unordered_axes", axis) for axis in axes],
     }
+    if plain["nodata"] is None:  # xarray moves these out of attrs when it turns them into NaN
+        plain["nodata"] = data.attrs.get("_FillValue", data.attrs.get("missing_value"))
     for name in MASKS:
         if _is(description[name], "xarray", "DataArray"):
             plain[name] = _by_dimension(name, description[name], data)

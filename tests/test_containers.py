@@ -82,3 +82,9 @@ def test_a_series(frame, dtype):
     series = frame["x"].astype(dtype)
     result = fastktd.complete(series.mask(np.arange(20) == 9))
     pd.testing.assert_series_equal(result, series, atol=0.5)
+
+
+def test_a_data_array_that_is_not_decoded_names_its_own_gaps(cube):
+    holed = cube.where(~GAPS[:, None], -9999)
+    result = fastktd.complete(holed.assign_attrs(_FillValue=-9999.0))
+    np.testing.assert_array_equal(result, fastktd.complete(holed, nodata=-9999))
