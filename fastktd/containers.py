@@ -30,6 +30,10 @@ def _is(thing: Any, module: str, name: str) -> bool:
     return isinstance(thing, getattr(sys.modules.get(module), name, ()))
 
 
+def _is_pandas(thing: Any) -> bool:
+    return _is(thing, "pandas", "DataFrame") or _is(thing, "pandas", "Series")
+
+
 def is_dask(thing: Any) -> bool:
     return _is(thing, "dask.array", "Array")
 
@@ -38,9 +42,16 @@ def unwrap(data: Any, description: Description, dtype: DTypeLike | None = None) 
     """Take `data` out of its container. The result's `dtype` matters to a mixed DataFrame."""
     if _is(data, "xarray", "DataArray"):
         return _from_xarray(data, description)
-    if _is(data, "pandas", "DataFrame") or _is(data, "pandas", "Series"):
+    if _is_pandas(data):
         return _from_pandas(data, description, dtype)
     return Unwrapped(data, description, lambda result: result)
+
+
+def unlabelled(mask: Any) -> Any:
+    """A mask that is sliced by position, and is still lazy or on disk if it was."""
+    if _is(mask, "xarray", "DataArray"):
+        return mask.data
+    return mask if hasattr(mask, "shape") and not _is_pandas(mask) else np.asarray(mask)
 
 
 def remasked(data: Any, problem: Problem, result: Array, replaced: Bools) -> Array:
@@ -100,7 +111,7 @@ def _from_pandas(data: Any, description: Description, dtype: DTypeLike | None) -
             raise TypeError(f"data must hold numbers; column {label!r} has dtype {kind}")
     plain = dict(description)
     for name in MASKS:
-        if isinstance(mask := description[name], pandas.DataFrame | pandas.Series):
+        if _is_pandas(mask := description[name]):
             plain[name] = _by_label(name, mask, data)
     if data.ndim == 2 and description["channel_axis"] not in (1, -1):
         plain["unordered_axes"] = [1, *np.ravel(description["unordered_axes"]).tolist()]

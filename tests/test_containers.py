@@ -1,3 +1,4 @@
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,3 +89,9 @@ def test_a_data_array_that_is_not_decoded_names_its_own_gaps(cube):
     holed = cube.where(~GAPS[:, None], -9999)
     result = fastktd.complete(holed.assign_attrs(_FillValue=-9999.0))
     np.testing.assert_array_equal(result, fastktd.complete(holed, nodata=-9999))
+
+
+@pytest.mark.parametrize("labelled", [xr.DataArray, pd.DataFrame])
+def test_a_labelled_mask_fits_a_dask_array(labelled):
+    result = fastktd.complete(da.from_array(VALUES[:, 0]), missing=labelled(GAPS))
+    np.testing.assert_array_equal(result, fastktd.complete(VALUES[:, 0], missing=GAPS))

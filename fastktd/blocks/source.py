@@ -11,7 +11,7 @@ import numpy as np
 
 from fastktd.arrays import Array, Bools, Shape
 from fastktd.blocks.grid import Block, Region, shape_of
-from fastktd.containers import Description
+from fastktd.containers import Description, unlabelled
 from fastktd.layout import Layout
 from fastktd.marks import aligned_shape, find_gaps, given_masks
 from fastktd.problem import NOTHING_OBSERVED, Problem, numeric, prepare
@@ -47,10 +47,7 @@ class Source(ABC):
         self.layout = Layout.of(
             data.shape, description["channel_axis"], description["unordered_axes"]
         )
-        self.masks = {
-            name: mask if hasattr(mask, "shape") else np.asarray(mask)
-            for name, mask in given_masks(description).items()
-        }
+        self.masks = {name: unlabelled(mask) for name, mask in given_masks(description).items()}
         self.aligned = {
             name: aligned_shape(name, mask.shape, data.shape, self.layout.channel_axis)
             for name, mask in self.masks.items()
