@@ -75,7 +75,7 @@ def _values(array: Array, content: Content) -> Array:
     values[np.isinf(values)] = np.nan
     if content.nodata is not None:
         values[equals_nodata(array, content.nodata)] = np.nan
-    return 255 - values if content.colours == "CMYK" else values
+    return 255 - values if content.colours == "CMYK" or content.white_is_zero else values
 
 
 def _cropped(array: Array) -> Array:

@@ -273,3 +273,11 @@ def test_a_bad_mask_is_blamed_and_not_the_input(run, name):
     for path in ("cut.npz", "cut.mat", "cut.nii", "store/zarr.json"):
         Path(path).write_text("x")
     assert f"the mask {name}: " in run(f"complete in.png --missing {name} -o out.png", status=1)
+
+
+def test_the_preview_of_a_white_is_zero_tiff_is_no_negative(run):
+    tifffile.imwrite("in.tif", TRUTH[..., 0], photometric="miniswhite")
+    run("enhance in.tif --gain 0 --preview -o out.tif")
+    run("enhance in.tif --gain 0 -o same.png")
+    run("enhance same.png --gain 0 --preview -o out.png")
+    assert rmse(load_png("out.tif.preview.png"), load_png("out.png.preview.png")) < 1
