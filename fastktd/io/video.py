@@ -17,6 +17,8 @@ from fastktd.arrays import Array
 from fastktd.io.formats import suffix_of
 from fastktd.io.limits import Admit
 
+COLOUR_TAGS = ("color_range", "color_primaries", "color_trc", "colorspace")
+
 # Named, not probed: a playlist called .mp4 would otherwise send FFmpeg to other files.
 _DEMUXERS = {".mkv": "matroska", ".webm": "matroska", ".avi": "avi"}
 _PLANAR = [
@@ -58,7 +60,13 @@ def _decoder(stream: Any) -> Any:
     """FFmpeg's own decoders pass over the alpha that WebM stores beside each frame."""
     name = _ALPHA_DECODERS.get(stream.codec_context.name)
     tags = {key.lower(): value for key, value in stream.metadata.items()}
-    return av.CodecContext.create(name, "r") if name and tags.get("alpha_mode") == "1" else stream
+    if not name or tags.get("alpha_mode") != "1":
+        return stream
+    decoder = av.CodecContext.create(name, "r")
+    decoder.thread_count = 1
+    for tag in COLOUR_TAGS:
+        setattr(decoder, tag, getattr(stream.codec_context, tag))
+    return decoder
 
 
 def plane_view(frame: Any, index: int) -> Array:

@@ -10,12 +10,11 @@ import av
 import numpy as np
 from av.codec import find_best_pix_fmt_of_list
 
-from fastktd.io.video import Clip, Frame, opened, plane_view
+from fastktd.io.video import COLOUR_TAGS, Clip, Frame, opened, plane_view
 
 _MUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
 _LOSSLESS_CODECS = {"rawvideo", "ffv1", "ffvhuff", "huffyuv", "utvideo", "png", "qtrle", "v210"}
 _BRAND_TAGS = ("major_brand", "minor_version", "compatible_brands")  # the muxer writes its own
-_COLOUR_TAGS = ("color_range", "color_primaries", "color_trc", "colorspace")
 
 # H.264's quantiser step is 2.5 levels at 12, finer than cameras and services use, and 1 level at 4.
 _USUAL_QP, _MASTERING_QP = 12, 4
@@ -115,7 +114,7 @@ class Writer:
         self._frame_ticks = max(round(1 / float(rate * old.time_base)), 1)
         if old.sample_aspect_ratio:
             context.sample_aspect_ratio = old.sample_aspect_ratio
-        for tag in _COLOUR_TAGS:
+        for tag in COLOUR_TAGS:
             setattr(context, tag, getattr(first, tag))
         if self._clip.matrix:
             new.set_display_matrix(self._clip.matrix)
@@ -132,7 +131,7 @@ class Writer:
         highest = 2 ** self._clip.format.components[0].bits - 1
         for index, plane in enumerate(frame.planes):
             np.minimum(plane, highest, out=plane_view(picture, index))
-        for tag in _COLOUR_TAGS:
+        for tag in COLOUR_TAGS:
             setattr(picture, tag, getattr(first, tag))
         pts = frame.pts
         if pts is None or (self._last_pts is not None and pts <= self._last_pts):

@@ -154,11 +154,14 @@ def test_a_phones_tags_are_kept(run):
 
 def test_a_webm_keeps_its_alpha(run):
     frames = noisy(smooth(4, 32, 48, 4), 3)
-    save_clip("in.webm", frames, "libvpx-vp9", "yuva420p", sound=None)
+    save_clip("in.webm", frames, "libvpx-vp9", "yuva420p", "libopus")
     run("denoise in.webm -o out.webm")
+    assert facts("out.webm") == facts("in.webm")
     decoder = av.CodecContext.create("libvpx-vp9", "r")
     with av.open("out.webm") as file:
-        result = [f.to_ndarray(format="rgba") for p in file.demux() for f in decoder.decode(p)]
+        result = [
+            f.to_ndarray(format="rgba") for p in file.demux(video=0) for f in decoder.decode(p)
+        ]
     assert rmse(np.stack(result)[..., 3], frames[..., 3]) < 6
 
 
