@@ -80,6 +80,7 @@ def read_mask(mask: Mask) -> Marks:
         cause = str(error).replace("--variable", f"{mask.path.name}:NAME")
         raise ValueError(f"the mask {mask.path}: {cause}") from None
     if content.colours or content.alpha is not None:
+        assert isinstance(content.channel_axis, int)
         marked = marked.squeeze(content.channel_axis)
     return Marks(marked, marked.ndim == 2, content.directions)
 

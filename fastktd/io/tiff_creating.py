@@ -81,7 +81,9 @@ def _like(file: Any, series: Any, content: Content) -> dict[str, Any]:
     if file.is_bigtiff:
         settings["bigtiff"] = True
     if page.samplesperpixel > 1:
-        settings |= {"planarconfig": page.planarconfig, "extrasamples": page.extrasamples}
+        settings["planarconfig"] = page.planarconfig
+    if page.extrasamples:
+        settings["extrasamples"] = page.extrasamples
     if page.photometric not in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.YCBCR):
         settings["photometric"] = page.photometric
     return settings

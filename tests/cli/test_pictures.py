@@ -240,6 +240,8 @@ def test_the_fourth_sample_of_an_untagged_rgb_tiff_is_alpha(run):
     Path("in.tif").write_bytes(Path("in.tif").read_bytes().replace(extra_samples, private, 1))
     run("denoise in.tif -o out.tif")
     np.testing.assert_array_equal(tifffile.imread("out.tif")[..., 3], picture[..., 3])
+    run("denoise in.tif --dtype uint16 -o wide.tif")
+    np.testing.assert_array_equal(tifffile.imread("wide.tif")[..., 3] / 257, picture[..., 3])
 
 
 def test_premultiplied_colours_look_the_same_as_png(run):
