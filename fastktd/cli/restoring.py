@@ -80,4 +80,6 @@ def restore(
     if not marked and content.data.dtype.kind in "biu":
         raise ValueError(HOW_TO_MARK_GAPS)
     filled = float(np.mean(_gaps(content, masks) & ~ignore))
+    if not (marked or filled or notes):
+        notes.append("it has no NaN; other gaps need --missing MASK or --nodata VALUE")
     return api.complete(content.data, **keywords), Outcome(filled=filled, notes=tuple(notes))

@@ -263,3 +263,9 @@ def test_an_integer_dtype_holds_the_real_values_of_a_scaled_nifti(run):
 def test_a_mat_file_of_text_says_how_to_save_it(run):
     np.savetxt("in.mat", smooth(8, 8), header="Created by Octave")
     assert "save it with -v7" in run("denoise in.mat -o out.mat", status=1)
+
+
+def test_floats_with_no_marks_say_how_to_mark_gaps(run):
+    np.save("in.npy", np.where(scattered(24, 28), -9999, smooth(24, 28)))
+    assert "--nodata VALUE" in run("complete in.npy -o a.npy")
+    assert "--nodata VALUE" not in run("complete in.npy --nodata -9999 -o b.npy")
