@@ -34,7 +34,8 @@ class Bins:
     members: Indices  # which tiles
     entries: Floats
     brightness: Doubles
-    variance: Doubles
+    variance: Doubles  # in the band that is measured
+    total: Doubles  # the variance over all frequencies
     texture: Doubles  # how much of `variance` may be signal
     error: Doubles  # the relative standard error of `variance`
 
@@ -103,6 +104,7 @@ def measure(tiles: Tiles, whole: Floor, white: bool) -> Bins | None:
         tiles.entries[rows],
         ratio((means[rows] * quiet).sum(2), quiet.sum(2)),
         variance,
+        variance if white else spectrum[..., 1:].mean(2),
         np.minimum(texture, variance),
         np.sqrt(2 / np.maximum(quiet.sum(2) * band.sum(), 1)),
     )
@@ -165,13 +167,15 @@ def _way_back(bins: Bins, channel: int, knots: Doubles, heights: Doubles) -> lis
     for noise of any distribution.
     """
     pairs = []
-    for entries in bins.entries[channel]:
+    for entries, noise in zip(bins.entries[channel], bins.total[channel], strict=True):
         entries = entries[:: 1 + entries.size // _SHIFT_ENTRIES].astype(np.float64)
         levels = _along(entries, knots, heights).mean(1)
         shifts = entries.mean(1) - _along(levels, heights, knots)
-        # A slope or an edge shifts a tile's mean too, but differs little between neighbours.
-        noisy = np.minimum(ratio(np.square(np.diff(entries)).mean(1), entries.var(1)), 1)
-        pairs.append((levels.mean(), (shifts * noisy).mean()))
+        # The shift grows with a tile's variance, of which only the noise's part is to count.
+        spread = entries.var(1)
+        weights = 1 / np.maximum(spread, noise)
+        shift = ratio(weights @ shifts, weights @ spread) * min(noise, spread.mean())
+        pairs.append((levels.mean(), shift))
     levels, shifts = np.array(sorted(pairs)).T
     largest = np.sqrt(bins.variance[channel].mean())
     shifts = np.clip(shifts, -largest, largest)

@@ -133,3 +133,10 @@ def test_small_counts_keep_their_mean(mean):
 def test_small_counts_keep_their_mean_when_sigma_is_told(mean):
     data = counts(np.full((128, 128), mean))
     assert denoise(data, mean**0.5, dtype=float).mean() == pytest.approx(data.mean(), rel=0.005)
+
+
+def test_slopes_in_bright_counts_are_not_brightened():
+    y, x = np.indices((256, 256))
+    data = counts(700 + 2000 * (1 + np.sin(x / 15) * np.cos(y / 19))).astype(np.float32)
+    assert estimate_noise(data).curves
+    assert abs((denoise(data) - data).mean()) < 0.01 * np.sqrt(data.mean())
