@@ -44,6 +44,8 @@ def unwrap(data: Any, description: Description, dtype: DTypeLike | None = None) 
         return _from_xarray(data, description)
     if _is_pandas(data):
         return _from_pandas(data, description, dtype)
+    if isinstance(data, list | tuple) and data and is_masked(data[0]):
+        data = np.ma.stack(data)  # plain conversion would drop the masks
     return Unwrapped(data, description, lambda result: result)
 
 

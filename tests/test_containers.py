@@ -95,3 +95,10 @@ def test_a_data_array_that_is_not_decoded_names_its_own_gaps(cube):
 def test_a_labelled_mask_fits_a_dask_array(labelled):
     result = fastktd.complete(da.from_array(VALUES[:, 0]), missing=labelled(GAPS))
     np.testing.assert_array_equal(result, fastktd.complete(VALUES[:, 0], missing=GAPS))
+
+
+def test_a_list_of_masked_frames_keeps_its_masks():
+    frames = list(np.ma.MaskedArray(np.where(GAPS, 1e20, VALUES[:, 0]), GAPS))
+    np.testing.assert_array_equal(
+        fastktd.complete(frames), fastktd.complete(VALUES[:, 0], missing=GAPS)
+    )
