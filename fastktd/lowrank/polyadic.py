@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from fastktd.arrays import Bools, Floats
+from fastktd.arrays import Bools, Doubles, Floats
 from fastktd.kernels import lowrank as kernels
 
 # A rank, or a sweep, is worth having if it cuts the mean squared error by this share.
@@ -95,6 +95,7 @@ class Polyadic:
         error, reach = math.inf, 1.0
         fewest = max(_FEWEST_SWEEPS, min(_ENTRIES_PER_RANK // self._fitted.values.size, 30))
         for sweep in range(_MOST_SWEEPS):
+            self._balance()
             before, previous = self._factors.copy(), error
             for axis in range(len(self._spans)):
                 self._refit(axis)
@@ -110,8 +111,19 @@ class Polyadic:
             if sweep + 1 >= fewest and not _EXACT < error < (1 - _SWEEP_GAIN) * previous:
                 break
 
+    def _sizes(self) -> list[Doubles]:
+        """Along each axis, each term's mean square."""
+        return [np.square(self._factors[span], dtype=np.float64).mean(0) for span in self._spans]
+
+    def _balance(self) -> None:
+        """Move each term's size into its first factor. A dying term's would drift to overflow."""
+        sizes = [np.sqrt(np.where(size > 0, size, 1)) for size in self._sizes()[1:]]
+        self._factors[self._spans[0]] *= math.prod(sizes)
+        for span, size in zip(self._spans[1:], sizes, strict=True):
+            self._factors[span] /= size
+
     def _refit(self, axis: int) -> None:
-        sizes = [np.square(self._factors[span], dtype=np.float64).mean(0) for span in self._spans]
+        sizes = self._sizes()
         rest = math.prod(size for other, size in enumerate(sizes) if other != axis)
         noise = self._noise + _EXACT
         ridge = noise * (rest + 1e-30) / (sizes[axis] * rest + _SEED_VARIANCE * noise)
