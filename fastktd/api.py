@@ -119,7 +119,8 @@ def complete(
         If it is given, the observed entries are denoised too.
     {description}
     method : {{"auto", "grouped", "lowrank", "ktd", "lrd"}} or settings such as ``KTD(...)``
-        "auto" is "lowrank" for data with unordered axes, and otherwise "grouped".
+        "auto" is "lowrank" for data with unordered axes, and otherwise "grouped". On small data
+        that looks like a table, it tries both on hidden entries and blends them.
     {dtype}
     {quality}
     {threads}

@@ -4,13 +4,16 @@ from importlib import import_module
 from typing import Any
 
 from fastktd.kernels.threads import hold_blas
-from fastktd.method import Denoiser, Enhancer, Filler
+from fastktd.method import Denoiser, Enhancer, Filler, Quality
 from fastktd.problem import Problem
 
 # Each name is also that of the method's package, which is imported only when it is chosen.
 _DENOISERS = {"grouped": "Grouped", "lowrank": "LowRank", "lrd": "LRD"}
 _FILLERS = _DENOISERS | {"ktd": "KTD"}
 _ENHANCERS = {"lrd": "Enhancement"}
+# A trial takes a few seconds at this size. It is under that of a Dask array's sample, so that an
+# array gets a trial or not whatever its container.
+_LARGEST_TRIED = 1 << 20
 
 
 def _settings(method: Any, auto: str, classes: dict[str, str], able: type, verb: str) -> Any:
@@ -35,6 +38,18 @@ def _suited_to(problem: Problem) -> str:
 
 def filler(method: str | Filler, problem: Problem) -> Filler:
     return _settings(method, _suited_to(problem), _FILLERS, Filler, "fill gaps")
+
+
+def settled_filler(method: str | Filler, problem: Problem, quality: Quality) -> Filler:
+    """`method` with its choices made. Where patches may not suit, "auto" also tries low rank."""
+    settled: Any = filler(method, problem).for_filling(problem, quality)
+    plain = not problem.unordered and problem.layout.channel_axis is None
+    triable = plain and quality != "fast" and problem.values.size <= _LARGEST_TRIED
+    if method == "auto" and triable and settled.may_not_suit(problem):
+        from fastktd.blending import tried
+
+        return tried([settled, filler("lowrank", problem)], problem, quality)
+    return settled
 
 
 def denoiser(method: str | Denoiser, problem: Problem) -> Denoiser:

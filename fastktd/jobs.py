@@ -59,7 +59,7 @@ class Filling(Job):
 
     def _settled(self, problem: Problem) -> Filler:
         if self._filler is None:
-            self._filler = choosing.filler(self.method, problem).for_filling(problem, self.quality)
+            self._filler = choosing.settled_filler(self.method, problem, self.quality)
         return self._filler
 
     def settle(self, sample: Problem) -> Shape | None:

@@ -13,7 +13,7 @@ from fastktd.grouped.gaps import Box, regions
 from fastktd.grouped.schedule import clean_passes
 from fastktd.grouped.shapes import Terrain, dimensions
 from fastktd.grouped.sweep import stages_of
-from fastktd.grouped.texture import Texture
+from fastktd.grouped.texture import Texture, is_noise
 from fastktd.method import DEFAULT_QUALITY, Quality
 from fastktd.problem import Problem
 from fastktd.progress import Report, part
@@ -69,6 +69,11 @@ class Grouped:
         held = values.clip(-_LARGEST, _LARGEST) if len(values) > 1 and few else values
         colours = tuple(map(tuple, channels.principal_axes(held)[1].tolist())) if few else ()
         return type(self)(quality, Texture.of_noisy(values), colours, _CLEAN_MARGINS)
+
+    def may_not_suit(self, problem: Problem) -> bool:
+        """Whether `problem`, which these settings were made for, looks more like a table."""
+        table_like = self._texture.is_table_like(problem.values.shape[1:])
+        return table_like and not is_noise(problem.values, problem.observed)
 
     def overlap(self, shape: Shape) -> Shape:
         return (0, *(self._margins[dimensions(shape[1:])] for _ in shape[1:]))
