@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from fastktd.arrays import Bools, Floats
-from fastktd.grouped.gaps import bridge_empty_slices
+from fastktd.grouped.gaps import bridge_empty_slices, clumping
 from fastktd.grouped.shapes import Terrain
 from fastktd.rough import blur, double, halve, rough_fill
 
@@ -19,6 +20,8 @@ _WIDENING = 1.2
 _ENLARGING_BLUR = 0.8
 # In a picture, straight lines across more rows than this show as streaks.
 _WIDEST_BRIDGE = 8
+# Between these values of `clumping`, scattered gaps turn into holes.
+_SCATTERED, _SOLID = 0.2, 0.7
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,12 @@ class Field:
     @property
     def halved_axes(self) -> list[int]:
         return [axis for axis in self.spatial_axes if self.values.shape[axis] >= _SHORTEST_HALVED]
+
+    @cached_property
+    def solidity(self) -> float:
+        """From 0 for scattered gaps to 1 for solid holes."""
+        clumps = clumping(self.gaps, self.observed, range(1, self.values.ndim))
+        return round(min(max((clumps - _SCATTERED) / (_SOLID - _SCATTERED), 0), 1), 1)
 
     def has_wide_gaps(self) -> bool:
         axes = self.halved_axes

@@ -12,7 +12,7 @@ from fastktd.grouped.field import Field
 from fastktd.grouped.presets import FillPass
 from fastktd.grouped.priors import prior
 from fastktd.grouped.schedule import fill_schedules
-from fastktd.grouped.shapes import sweep_over
+from fastktd.grouped.shapes import dimensions, sweep_over
 from fastktd.grouped.sweep import stages_of
 from fastktd.kernels import threads
 from fastktd.kernels.conditioning import (
@@ -87,6 +87,8 @@ def _start(field: Field, quality: Quality, report: Report) -> Floats:
     """An interpolation; where gaps are wide, of what the half-size field's fill leaves over."""
     if not field.has_wide_gaps():
         return field.interpolated(field.values)
+    if dimensions(field.terrain.shape) == 3 and not field.solidity:
+        quality = "fast"  # a volume's own passes reach across the few wide gaps that chance leaves
     estimate = field.enlarged(fill(field.halved(), quality, report))
     residual = field.values - estimate
     residual *= field.observed

@@ -6,7 +6,7 @@ video, MRI and spectral cubes. `schedule` adapts them to the data, its gaps and 
 
 # ruff: noqa: E501  (the tables read best unwrapped)
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Pass:
     samples: float  # the entries at which patches are compared
     taper: float  # β of the Kaiser window in blending
     following: float  # a patch's sides follow each axis's stretch to this power
+    # In a volume, the octaves by which the patch is lengthened along an axis that is like time.
+    lean: float = field(default=0, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -84,11 +86,11 @@ THOROUGH_PICTURE_CLEANING = (
     CleanPass(   64,  4,    2800,   32,   2,    0.5,    48,  48,  False, 3.4,   0.015, 0.32),
 )
 VOLUME_CLEANING = (
-    CleanPass(  256,  2.2,  1200,  256,   1.2,  1.8,    80,  24,  True,  0.1,   0,     1),
-    CleanPass(   27,  1,    2800,   27,   2,    1,      48,  24,  True,  0.8,   0.045, 1),
-    CleanPass(   64,  1,    2000,   32,   2,    1.2,    48,  32,  False, 2,     0.1,   0.52),
-    CleanPass(   25,  1,    2000,   25,   1.2,  0,      64,  48,  False, 2.3,   0.015, 0.34),
-    CleanPass(  100,  1,    2800,   64,   2,    1.2,    48,  48,  False, 3,     0.015, 0.3),
+    CleanPass(  256,  2.2,  1200,  256,   1.2,  2.5,    80,  24,  True,  0.07,  0,     1,    lean=2),
+    CleanPass(   27,  1,    2800,   27,   2,    1,      48,  24,  True,  0.8,   0.045, 1,    lean=-5),
+    CleanPass(   64,  1,    2800,   32,   2,    1.2,    48,  32,  False, 2,     0.1,   0.52, lean=2),
+    CleanPass(   35,  1,    2800,   25,   1.2,  0,      64,  48,  False, 3.2,   0.015, 0.3,  lean=-3.3),
+    CleanPass(  100,  1.5,  2800,   64,   2,    0.8,    48,  48,  False, 3,     0.015, 0.3,  lean=-5),
 )
 # A cube's faint components have their edges where the strong ones do, so some passes join them.
 SPECTRAL_CLEANING = (
@@ -124,6 +126,9 @@ SPECTRAL_FILLING = FillPlan(
     FillPass(   38,  0.36,  190,  190,   0,    0.6,    72,   8,   0.03,  0.05,  2,    1.6,   0.011,  0.65, 0),
     FillPass(   56,  0.6,  1600,  108,   1.2,  0.6,    64,  20,   0.005, 0.024, 2,    0.05,  0.011,  0.65, 0.5),
 )
+# Where a clip stands still, a patch long in time does best; where it moves, a flat one, which finds
+# its like in other frames. Passes take turns, and end with the first of these.
+VOLUME_LEANS = (-3.3, 2.3)
 # A patch must reach well past a hole, and the patches like it seldom have gaps to fill.
 HOLE_FILLING = FillPlan(
     4,

@@ -7,7 +7,6 @@ import numpy as np
 
 from fastktd.grouped import presets
 from fastktd.grouped.field import Field
-from fastktd.grouped.gaps import clumping
 from fastktd.grouped.presets import CleanPass, FillPass, FillPlan
 from fastktd.grouped.shapes import Terrain, dimensions
 from fastktd.method import Quality
@@ -29,8 +28,6 @@ _DENSE_TYPICAL = 0.35
 # last ridge grows as sparseness to this power, times the grain, and the priors as that to the next.
 _CAUTION, _PRIOR_CAUTION = 5, 0.5
 _MOST_RIDGE = 2
-# Between these values of `clumping`, a plan turns into the one for holes.
-_SCATTERED, _SOLID = 0.2, 0.7
 # Each quality averages a fill for each of its sets of factors; their errors differ.
 _FILL_EFFORT: dict[Quality, list[Factors]] = {
     "fast": [{"passes": 0.55, "cover": 0.7, "candidates": 0.3, "solved": 0.6}],
@@ -55,8 +52,10 @@ def _scaled(plan: FillPlan, factors: Factors) -> FillPlan:
 
 
 def _between(one: FillPass, other: FillPass, share: float) -> FillPass:
-    pairs = zip(vars(one).values(), vars(other).values(), strict=True)
-    return FillPass(*(a * (b / a) ** share if a and b else a + (b - a) * share for a, b in pairs))
+    ends = ((name, a, getattr(other, name)) for name, a in vars(one).items())
+    return FillPass(
+        **{name: a * (b / a) ** share if a and b else a + (b - a) * share for name, a, b in ends}
+    )
 
 
 def _for_share(plan: FillPlan, observed: float, grain: float) -> FillPlan:
@@ -75,18 +74,20 @@ def _for_share(plan: FillPlan, observed: float, grain: float) -> FillPlan:
     return FillPlan(plan.passes, replace(plan.first, ridge=max(plan.first.ridge, last.ridge)), last)
 
 
-def _passes(plan: FillPlan, holes: FillPlan, clumps: float) -> list[FillPass]:
-    weight = round(min(max((clumps - _SCATTERED) / (_SOLID - _SCATTERED), 0), 1), 1)
+def _passes(plan: FillPlan, holes: FillPlan, weight: float) -> list[FillPass]:
+    """The passes of `plan`, moved by `weight` toward those for holes."""
     first, last = _between(plan.first, holes.first, weight), _between(plan.last, holes.last, weight)
     count = max(round(plan.passes + weight * (holes.passes - plan.passes)), 2)
-    return [_between(first, last, number / (count - 1)) for number in range(count)]
+    leans = [(1 - weight) * presets.VOLUME_LEANS[(count - 1 - n) % 2] for n in range(count)]
+    return [
+        replace(_between(first, last, n / (count - 1)), lean=lean) for n, lean in enumerate(leans)
+    ]
 
 
 def fill_schedules(field: Field, quality: Quality) -> list[list[FillPass]]:
     """The passes of each fill that is to be averaged."""
     observed, terrain = np.count_nonzero(field.observed), field.terrain
     share = float(observed / (observed + np.count_nonzero(field.gaps)))
-    clumps = clumping(field.gaps, field.observed, range(1, field.values.ndim))
     flat = not terrain.banded and dimensions(terrain.shape) < 3
     plan = presets.SPECTRAL_FILLING if terrain.banded else presets.VOLUME_FILLING
     plan = presets.PICTURE_FILLING if flat else plan
@@ -96,7 +97,7 @@ def fill_schedules(field: Field, quality: Quality) -> list[list[FillPass]]:
             presets.QUICK_PICTURE_FILLING if flat and quality == "fast" else _scaled(plan, effort)
         )
         holes = _scaled(presets.HOLE_FILLING, effort)
-        schedules.append(_passes(_for_share(sized, share, terrain.grain), holes, clumps))
+        schedules.append(_passes(_for_share(sized, share, terrain.grain), holes, field.solidity))
     return schedules
 
 

@@ -17,6 +17,8 @@ _MOST_CANDIDATES = MAX_CANDIDATES * 0.7
 _THIN = 4
 # Bands cannot be searched along, so a patch takes in many: what they share is most of the gain.
 _BAND_PROPORTION, _MOST_BANDS = 16, 32
+# An axis with this many times the others' stretch, or as little, is as time-like as can be.
+_TIME_LIKE = 3.8
 
 
 def dimensions(shape: Shape) -> int:
@@ -54,13 +56,24 @@ class Terrain:
     banded: bool = False  # the first axis holds bands, and a patch is never matched to other bands
     grain: float = 0
 
+    def time_likeness(self) -> list[float]:
+        """For each axis 0, but up to 1 for the axis of a volume that is most unlike the others."""
+        axes = [axis for axis in range(self.banded, len(self.shape)) if self.shape[axis] > _THIN]
+        logs, likeness = [math.log(self.stretch[axis]) for axis in axes], [0.0] * len(self.shape)
+        if len(axes) > 2:
+            apart = [abs(len(logs) * log - sum(logs)) / (len(logs) - 1) for log in logs]
+            likeness[axes[apart.index(max(apart))]] = min(max(apart) / math.log(_TIME_LIKE), 1)
+        return likeness
+
 
 @lru_cache(maxsize=256)
 def sweep_over(terrain: Terrain, step: Pass, number: int) -> Sweep:
     """The shapes that come nearest, on `terrain`, to the sizes that a pass asks for."""
     shape, bands, entries = terrain.shape, int(terrain.banded), step.entries
     # In thirds of an octave, so that axes which are nearly alike get equal sides.
-    proportions = [2 ** (round(3 * step.following * math.log2(s)) / 3) for s in terrain.stretch]
+    pairs = zip(terrain.stretch, terrain.time_likeness(), strict=True)
+    octaves = (step.following * math.log2(s) + step.lean * like for s, like in pairs)
+    proportions = [2 ** (round(3 * octave) / 3) for octave in octaves]
     if terrain.banded:
         proportions[0] = _BAND_PROPORTION
         entries *= min(shape[0], _MOST_BANDS) ** (1 / 3)
