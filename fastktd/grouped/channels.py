@@ -8,8 +8,9 @@ from fastktd.rough import halve
 
 _RUN_ENTRIES = 1 << 20  # summed in float32 at a time
 # A basis vector this near to the noise's edge is itself mostly noise.
-_EDGE_MARGIN = 1.12
+_EDGE_MARGIN = 1.05
 _POOLINGS = 4
+_RIDGE = 1e-4  # above the rounding of float32 sums
 _PROBES, _DETAIL_LAG = 1 << 12, 3
 # A component holds real detail with this share of the first one's; most photos have one such.
 _DETAILED, _MOST_DETAILED = 0.04, 3
@@ -71,13 +72,26 @@ def signal_subspace(values: Floats) -> Floats:
 
 
 def add_outside(estimate: Floats, values: Floats, subspace: Floats) -> None:
-    """Give back what `subspace` leaves out and is not noise: the means, and rare spectra."""
+    """Give back what `subspace` leaves out and is not noise.
+
+    That is the means, rare spectra, and what the denoised components predict: noise tilted the
+    subspace that was found from it.
+    """
     flat, target = values.reshape(len(values), -1), estimate.reshape(len(values), -1)
     spare, means = len(values) - len(subspace), flat.mean(1, keepdims=True)
+    components = subspace @ target
+    components -= components.mean(1, keepdims=True)
+    gram = (components @ components.T).astype(np.float64)
+    gram += np.diag(_RIDGE * np.diag(gram) + len(values))
+    moments = flat @ components.T - means * components.sum(1)
+    moments -= subspace.T @ (subspace @ moments)
+    tilt = np.linalg.solve(gram, moments.T).T.astype(np.float32)
     target += means - subspace.T @ (subspace @ means)
     step = -(-_RUN_ENTRIES // len(values))
-    for start in range(0, flat.shape[1] if spare else 0, step):
-        rest = flat[:, start : start + step] - means
+    for start in range(0, flat.shape[1], step):
+        predicted = tilt @ components[:, start : start + step]
+        target[:, start : start + step] += predicted
+        rest = flat[:, start : start + step] - means - predicted
         rest -= subspace.T @ (subspace @ rest)
         energy = np.einsum("ci,ci->i", rest, rest)
         unusual = np.flatnonzero(energy > spare + _UNUSUAL * np.sqrt(2 * spare))

@@ -96,9 +96,9 @@ VOLUME_CLEANING = (
 SPECTRAL_CLEANING = (
     CleanPass(   25,  1.5,   360,   25,   1.2,  0.5,    48,   8,  True,  0.08,  0,     1,    6),
     CleanPass(    9,  0.9,  1200,    9,   2,    0.5,    24,  24,  False, 0.8,   0,     1,    4),
-    CleanPass(   64,  1,    2200,    9,   2,    0.5,    48,  48,  False, 3,     0.045, 0.6),
+    CleanPass(   64,  1,    2200,    9,   2,    0.5,    48,  48,  False, 3,     0.045, 0.6,  2),
     CleanPass(   18,  1.5,  2800,   16,   1.2,  0.5,    48,  48,  True,  2.5,   0.045, 0.53),
-    CleanPass(    9,  1.5,   110,    9,   0.4,  0.5,    96,  32,  False, 13,    0,     0.19, 9),
+    CleanPass(    9,  1.5,   110,    9,   0.4,  0.5,    96,  32,  False, 13,    0,     0.16, 9),
 )
 
 # Filling, with a fifth of the entries observed. Early estimates are too rough to match far, so the
