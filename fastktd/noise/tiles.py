@@ -16,6 +16,7 @@ _SIDES = {1: 16, 2: 8, 3: 6, 4: 4, 5: 3}
 _ENTRIES = 3 << 17
 _CHANNEL_ENTRIES = 1 << 14
 _COVERAGE = 2  # tiles overlap, and learn little from seeing an entry more often than this
+_MOST_OVERLAPPED = 8  # channels; a regression among more overfits entries that it sees twice
 _ATTEMPTS = 8  # places tried for each tile wanted, where there are gaps
 _ENOUGH_TILES = 128
 _PADDED_SHARE = 1 / 8  # one row of a square tile
@@ -73,12 +74,13 @@ def _tile_shape(problem: Problem) -> Shape:
     return tuple(min(n, side) if n >= shortest else 1 for n in lengths)
 
 
-def _corners(shape: Shape, window: Shape, count: int) -> Indices:
+def _corners(shape: Shape, window: Shape, count: int, channels: int) -> Indices:
     """Flat indices of up to `count` distinct places for `window`, in a random but fixed order."""
-    room = tuple(n - w + 1 for n, w in zip(shape, window, strict=True))
+    steps = np.array(window) if channels > _MOST_OVERLAPPED else np.ones(len(window), int)
+    room = tuple(np.subtract(shape, window) // steps + 1)
     places = math.prod(room)
     drawn = np.random.default_rng(0).choice(places, min(count, places), replace=False)
-    return np.ravel_multi_index(np.unravel_index(drawn, room), shape)
+    return np.ravel_multi_index(tuple(np.unravel_index(drawn, room) * steps[:, None]), shape)
 
 
 def _whole(problem: Problem, tile: Shape, wanted: int) -> Tiles | None:
@@ -86,14 +88,15 @@ def _whole(problem: Problem, tile: Shape, wanted: int) -> Tiles | None:
     shape, channels = problem.values.shape[1:], len(problem.values)
     offsets = np.ravel_multi_index(tuple(np.indices(tile).reshape(len(tile), -1)), shape)
     if problem.observed.all():
-        corners = _corners(shape, tile, wanted)
+        corners = _corners(shape, tile, wanted, channels)
     else:
-        corners = _corners(shape, tile, wanted * _ATTEMPTS)
+        corners = _corners(shape, tile, wanted * _ATTEMPTS, channels)
+        enough = min(wanted, _ENOUGH_TILES, max(len(corners) // 2, 1))
         for seen in problem.observed.reshape(channels, -1):
             if seen.any():
                 corners = corners[seen[corners]]
                 corners = corners[seen[corners[:, None] + offsets].all(1)]
-        if len(corners) < min(wanted, _ENOUGH_TILES):
+        if len(corners) < enough:
             return None
     places = corners[:wanted, None] + offsets
     return Tiles(problem.values.reshape(channels, -1).take(places, axis=1), tile, True)
@@ -113,11 +116,11 @@ def _z_order(shape: Shape, tile: Shape, length: int) -> tuple[Shape, Indices]:
     return tuple(window), np.asarray(np.ravel_multi_index(tuple(steps), shape))
 
 
-def _runs(seen: Bools, tile: Shape, wanted: int, run: int) -> Indices:
+def _runs(seen: Bools, tile: Shape, wanted: int, run: int, channels: int) -> Indices:
     """Flat indices of runs of observed entries that lie close together: (runs, run)."""
     length = min(2 * run * seen.size // max(int(np.count_nonzero(seen)), 1), _LONGEST_WALK)
     window, walk = _z_order(seen.shape, tile, length)
-    places = _corners(seen.shape, window, min(wanted, _ATTEMPTS * _ENTRIES // len(walk)))
+    places = _corners(seen.shape, window, min(wanted, _ATTEMPTS * _ENTRIES // len(walk)), channels)
     places = places[:, None] + walk
     hits = seen.ravel()[places]
     counts = hits.cumsum(1, dtype=np.int16)
@@ -128,9 +131,10 @@ def _scattered(problem: Problem, tile: Shape, entries: int) -> Tiles | None:
     """Runs of nearby observed entries, as tiles of one axis; shorter where no long ones exist."""
     aligned = bool((problem.observed == problem.observed[:1]).all())
     masks = problem.observed[:1] if aligned else problem.observed
+    sharing = len(problem.values) if aligned else 1
     measurable = max(sum(bool(seen.any()) for seen in masks), 1)
     for run in (_RUN, _RUN // 4, 3):
-        found = [_runs(seen, tile, entries // _RUN, run) for seen in masks]
+        found = [_runs(seen, tile, entries // _RUN, run, sharing) for seen in masks]
         if 2 * sum(len(places) > 0 for places in found) >= measurable:
             gathered = np.zeros((len(problem.values), max(map(len, found)), run), np.float32)
             for channel, values in enumerate(problem.values):

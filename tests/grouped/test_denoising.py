@@ -7,6 +7,7 @@ import pytest
 
 import fastktd
 from asv_benchmarks import samples
+from fastktd.grouped.channels import add_outside
 from tests.grouped.scenes import KINDS, blurs, psnr, scene
 
 
@@ -95,3 +96,22 @@ def test_a_smooth_component_too_faint_for_single_pixels_is_kept():
     strong = 20 * samples.grey(128)[..., None] * np.ones(24) / np.sqrt(24)
     cleaned = fastktd.denoise(strong + faint + rng.standard_normal(faint.shape), 1, channel_axis=-1)
     assert ((cleaned - strong) * faint).sum() / np.square(faint).sum() > 0.5
+
+
+@pytest.mark.parametrize("side", [24, 32, 40])
+def test_blind_holds_on_small_cubes_of_many_bands(side):
+    truth = samples.cube((side, side, 120))
+    data = samples.noisy(truth, 0.1)
+    blind, told = (psnr(fastktd.denoise(data, s, channel_axis=-1), truth) for s in (None, 0.1))
+    assert blind > told - 0.3
+
+
+def test_what_a_tilted_subspace_leaves_out_is_given_back():
+    rng = np.random.default_rng(0)
+    spectrum, stray = np.linalg.qr(rng.normal(size=(40, 2)))[0].T
+    truth = np.outer(spectrum, rng.normal(0, 5, 20_000)).astype(np.float32)
+    subspace = np.float32([0.98 * spectrum + np.sqrt(1 - 0.98**2) * stray])
+    estimate = subspace.T @ (subspace @ truth)
+    missed = samples.rmse(estimate, truth)
+    add_outside(estimate, samples.noisy(truth, 1), subspace)
+    assert samples.rmse(estimate, truth) < missed / 5
