@@ -118,7 +118,7 @@ QUICK_PICTURE_FILLING = FillPlan(
 VOLUME_FILLING = FillPlan(
     7,
     FillPass(   52,  0.7,   500,   27,   0,    0.9,    38,   8,   0.18,  0.025, 1,    0.025, 0.04,   0.6,  0.7),
-    FillPass(   88,  1.1,  2800,   24,   0,    0.9,    50,  28,   0.01,  0.03,  0.2,  0.012, 0.001,  1.1 , 0.5),
+    FillPass(   88,  1.1,  2800,   24,   0,    0.9,    50,  28,   0.01,  0.03,  0.2,  0.012, 0.001,  1.1,  0.5),
 )
 # Bands with gaps of their own learn first from the spectra of the whole cube.
 SPECTRAL_FILLING = FillPlan(

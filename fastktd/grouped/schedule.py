@@ -28,6 +28,8 @@ _DENSE_TYPICAL = 0.35
 # last ridge grows as sparseness to this power, times the grain, and the priors as that to the next.
 _CAUTION, _PRIOR_CAUTION = 5, 0.5
 _MOST_RIDGE = 2
+# Motion takes longer to settle than a volume does, so a clip gets more and lighter passes.
+_CLIPS = {"passes": 1.35, "solved": 0.65}
 # Each quality averages a fill for each of its sets of factors; their errors differ.
 _FILL_EFFORT: dict[Quality, list[Factors]] = {
     "fast": [{"passes": 0.55, "cover": 0.7, "candidates": 0.3, "solved": 0.6}],
@@ -91,6 +93,8 @@ def fill_schedules(field: Field, quality: Quality) -> list[list[FillPass]]:
     flat = not terrain.banded and dimensions(terrain.shape) < 3
     plan = presets.SPECTRAL_FILLING if terrain.banded else presets.VOLUME_FILLING
     plan = presets.PICTURE_FILLING if flat else plan
+    likeness = 0 if terrain.banded else max(terrain.time_likeness())
+    plan = _scaled(plan, {name: factor**likeness for name, factor in _CLIPS.items()})
     schedules = []
     for effort in _FILL_EFFORT[quality]:
         sized = (

@@ -39,12 +39,12 @@ def _box(volume: float, proportions: Sequence[float], limits: Sequence[int]) -> 
     return tuple(sides)
 
 
-def _window(candidates: float, positions: Sequence[int]) -> Shape:
+def _window(candidates: float, proportions: Sequence[float], positions: Sequence[int]) -> Shape:
     """A box of about `candidates` positions whose rows fill whole vectors."""
-    even = _box(min(candidates, _MOST_CANDIDATES), [1] * len(positions), positions)
+    even = _box(min(candidates, _MOST_CANDIDATES), proportions, positions)
     row = min(max(round(even[-1] / LANES), 1) * LANES, positions[-1])
     rows = min(candidates / row, _MOST_CANDIDATES / (-(-row // LANES) * LANES))
-    return (*_box(rows, [1] * (len(positions) - 1), positions[:-1]), row)
+    return (*_box(rows, proportions[:-1], positions[:-1]), row)
 
 
 @dataclass(frozen=True)
@@ -70,16 +70,18 @@ class Terrain:
 def sweep_over(terrain: Terrain, step: Pass, number: int) -> Sweep:
     """The shapes that come nearest, on `terrain`, to the sizes that a pass asks for."""
     shape, bands, entries = terrain.shape, int(terrain.banded), step.entries
+    leans = [step.lean * likeness for likeness in terrain.time_likeness()]
     # In thirds of an octave, so that axes which are nearly alike get equal sides.
-    pairs = zip(terrain.stretch, terrain.time_likeness(), strict=True)
-    octaves = (step.following * math.log2(s) + step.lean * like for s, like in pairs)
+    pairs = zip(terrain.stretch, leans, strict=True)
+    octaves = (step.following * math.log2(stretch) + lean for stretch, lean in pairs)
     proportions = [2 ** (round(3 * octave) / 3) for octave in octaves]
     if terrain.banded:
         proportions[0] = _BAND_PROPORTION
         entries *= min(shape[0], _MOST_BANDS) ** (1 / 3)
     patch = _box(entries, proportions, [*shape[:bands], *((n + 1) // 2 for n in shape[bands:])])
     positions = [n - side + 1 for n, side in zip(shape[bands:], patch[bands:], strict=True)]
-    window = (1,) * bands + _window(step.candidates, positions)
+    reaches = [2 ** (-lean / 2) for lean in leans[bands:]]  # a flat patch looks further in time
+    window = (1,) * bands + _window(step.candidates, reaches, positions)
     # Along an axis that is not searched, only the references themselves cover the data.
     longest = [2 * side if w > side else side for side, w in zip(patch, window, strict=True)]
     stride = _box(math.prod(patch) / step.cover, patch, longest)
