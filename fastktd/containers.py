@@ -111,6 +111,8 @@ def _from_pandas(data: Any, description: Description, dtype: DTypeLike | None) -
     for label, kind in frame.dtypes.items():
         if kind.kind not in "biufc":
             raise TypeError(f"data must hold numbers; column {label!r} has dtype {kind}")
+        if isinstance(kind, pandas.SparseDtype):
+            raise TypeError(f"data must be dense; column {label!r} needs .sparse.to_dense()")
     plain = dict(description)
     for name in MASKS:
         if _is_pandas(mask := description[name]):

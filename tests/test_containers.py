@@ -102,3 +102,8 @@ def test_a_list_of_masked_frames_keeps_its_masks():
     np.testing.assert_array_equal(
         fastktd.complete(frames), fastktd.complete(VALUES[:, 0], missing=GAPS)
     )
+
+
+def test_a_sparse_frame_is_told_how_to_become_dense(frame):
+    with pytest.raises(TypeError, match=r"column 'w' needs \.sparse\.to_dense"):
+        fastktd.denoise(frame.astype(pd.SparseDtype(float)))
