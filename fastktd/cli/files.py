@@ -92,8 +92,8 @@ def restore_file(job: Job, options: Options, means: Means) -> Outcome:
         stored = solid if options.verb == "complete" else stored
     result = _retyped(stored, dtype)
     refit = converted(result, source, target)
-    if target.takes_others:
-        target.module().check(refit)  # before the work, not after it
+    if check := getattr(target.module(), "check", None):
+        check(refit)  # before the work, not after it
     with means.threads() as threads:
         data, outcome = restore(content, masks, options, threads, means.report)
     result = converted(replace(result, data=data), source, target)

@@ -20,6 +20,7 @@ class Content:
     colours: str | None = None  # "RGB" or "CMYK", where the channels are colours
     white_is_zero: bool = False
     alpha: Array | None = None  # shaped like `data`, with one channel
+    alpha_index: int = -1  # where among the channels alpha is stored
     premultiplied: bool = False  # the data has been multiplied by alpha
     nodata: float | None = None
     is_map: bool = False  # a scene that may lie in a collar of nodata
@@ -34,20 +35,21 @@ class Content:
     notes: tuple[str, ...] = ()
 
     def with_alpha(self) -> Array:
-        """The data with alpha as its last channel."""
+        """The data with alpha among its channels."""
         if self.alpha is None:
             return self.data
         assert isinstance(self.channel_axis, int)
-        return np.concatenate([self.data, self.alpha], self.channel_axis)
+        place = self.alpha_index % (self.data.shape[self.channel_axis] + 1)
+        before, after = np.split(self.data, [place], self.channel_axis)
+        return np.concatenate([before, self.alpha, after], self.channel_axis)
 
 
 def opaque(dtype: np.dtype) -> float:
     return np.iinfo(dtype).max if dtype.kind in "iu" else 1
 
 
-def split_alpha(samples: Array, channel_axis: int) -> tuple[Array, Array]:
-    colour, alpha = np.split(samples, [-1], channel_axis)
-    return colour, alpha
+def split_alpha(samples: Array, channel_axis: int, index: int = -1) -> tuple[Array, Array]:
+    return np.delete(samples, index, channel_axis), samples.take([index], channel_axis)
 
 
 def describe(shape: Shape, kind: object) -> str:

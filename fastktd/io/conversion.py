@@ -32,6 +32,7 @@ def converted(content: Content, source: Format, target: Format) -> Content:
         content,
         data=upright(data, content.orientation, content.plane),
         alpha=None if alpha is None else upright(alpha, content.orientation, content.plane),
+        alpha_index=-1,
         premultiplied=False,
         exif=without_orientation(content.exif),
         orientation=1,

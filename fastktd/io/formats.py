@@ -13,8 +13,8 @@ from fastktd.io.limits import Admit
 class Format:
     """A format's module has `read(path, variable, admit)` and `write(path, content, suffix)`.
 
-    `write` returns notes for the user. A module that takes the content of other formats also has
-    `check(content)`, which raises if the format cannot hold it. Video is streamed instead.
+    `write` returns notes for the user. A format that cannot hold every content also has
+    `check(content)`, which raises if it cannot hold this one. Video is streamed instead.
     """
 
     name: str

@@ -7,6 +7,7 @@ from typing import Any
 
 import nibabel
 import numpy as np
+from nibabel.spatialimages import HeaderDataError
 
 from fastktd.io.content import Content
 from fastktd.io.limits import Admit
@@ -31,6 +32,15 @@ def read(path: Path, variable: str | None, admit: Admit) -> Content:
         directions="".join(map(str, nibabel.aff2axcodes(image.affine))) if placed else None,
         native=image,
     )
+
+
+def check(content: Content) -> None:
+    try:
+        content.native.header.copy().set_data_dtype(content.data.dtype)
+    except HeaderDataError:
+        raise ValueError(
+            f"NIfTI cannot hold {content.data.dtype.name} values; choose another --dtype"
+        ) from None
 
 
 def write(path: Path, content: Content, suffix: str) -> list[str]:

@@ -143,11 +143,9 @@ def _colour_palette(file: Any, page: Any, indices: Array) -> Array | None:
     return palette
 
 
-def _last_extra_sample(page: Any) -> int | None:
-    if page.extrasamples:
-        return page.extrasamples[-1]
+def _extra_samples(page: Any) -> tuple[int, ...]:
     untagged = page.photometric == PHOTOMETRIC.RGB and page.samplesperpixel == 4  # as OpenCV writes
-    return EXTRASAMPLE.UNASSALPHA if untagged else None
+    return tuple(page.extrasamples) or (EXTRASAMPLE.UNASSALPHA,) * untagged
 
 
 def _dpi(page: Any) -> tuple[float, float] | None:
@@ -180,10 +178,13 @@ def read(path: Path, variable: str | None, admit: Admit) -> Content:
         )
     if palette is not None:
         return replace(content, data=palette[data], channel_axis=data.ndim, colours="RGB")
-    if (last := _last_extra_sample(page)) in _ALPHAS:
-        data, alpha = split_alpha(data, axes.index("S"))
+    extras = _extra_samples(page)
+    if alphas := [place for place in range(-len(extras), 0) if extras[place] in _ALPHAS]:
+        place = alphas[-1]
+        data, alpha = split_alpha(data, axes.index("S"), place)
+        associated = extras[place] == EXTRASAMPLE.ASSOCALPHA
         content = replace(
-            content, data=data, alpha=alpha, premultiplied=last == EXTRASAMPLE.ASSOCALPHA
+            content, data=data, alpha=alpha, alpha_index=place, premultiplied=associated
         )
     samples = content.data.shape[axes.index("S")] if "S" in axes else 1
     if content.colours and samples != _COLOUR_SAMPLES[content.colours]:

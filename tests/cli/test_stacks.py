@@ -269,3 +269,19 @@ def test_floats_with_no_marks_say_how_to_mark_gaps(run):
     np.save("in.npy", np.where(scattered(24, 28), -9999, smooth(24, 28)))
     assert "--nodata VALUE" in run("complete in.npy -o a.npy")
     assert "--nodata VALUE" not in run("complete in.npy --nodata -9999 -o b.npy")
+
+
+def test_a_dtype_that_nifti_lacks_is_refused_before_the_work(run, monkeypatch):
+    monkeypatch.setattr("fastktd.cli.files.restore", None)
+    nibabel.Nifti1Image(smooth(16, 18, 12), np.eye(4)).to_filename("in.nii")
+    assert "cannot hold float16" in run("denoise in.nii --dtype float16 -o out.nii", status=1)
+
+
+@pytest.mark.parametrize(("options", "opaque"), [("", 255), ("--dtype float32", 1)])
+def test_alpha_before_another_extra_sample_is_kept_in_its_place(run, options, opaque):
+    samples = noisy(smooth(24, 28, 5), 10, np.uint8)
+    tifffile.imwrite("in.tif", samples, photometric="rgb", extrasamples=[2, 0])
+    run(f"denoise in.tif {options} -o out.tif")
+    result = tifffile.imread("out.tif")
+    np.testing.assert_allclose(result[..., 3] / opaque, samples[..., 3] / 255, rtol=1e-6)
+    assert rmse(result[..., 4], smooth(24, 28, 5)[..., 4]) < 7
