@@ -11,7 +11,7 @@ from fastktd.lowrank.linear import Linear, interpolated
 from fastktd.lowrank.polyadic import Polyadic
 from fastktd.lowrank.series import Standardised, others, series_axes
 from fastktd.lowrank.tiles import Frame, Tile, each_tile, in_threads, tiles
-from fastktd.lowrank.trial import blends, gap_kinds, hidden_entries
+from fastktd.lowrank.trial import better_on_a_line, blends, gap_kinds, hidden_entries
 from fastktd.problem import Problem
 from fastktd.progress import Report, part
 from fastktd.rough import rough_fill
@@ -97,7 +97,8 @@ def _fill_tile(
     models = _models(values, seen, hidden, ordered, effort)
     tried = _estimates(lambda model: model.try_out()[hidden], models, part(report, 0, 0.6))
     misses = np.array(tried, np.float64) - values[hidden]
-    weights = blends(misses, gap_kinds(seen)[hidden], 2**values.ndim, lines=len(ordered))
+    tried_kinds = gap_kinds(seen)[hidden]
+    weights = blends(misses, tried_kinds, 2**values.ndim, lines=len(ordered))
     kinds = gap_kinds(observed)
     used = np.flatnonzero(weights[np.unique(kinds[gaps])].any(0))
     models = [models[index] for index in used]
@@ -105,6 +106,11 @@ def _fill_tile(
     estimate = np.zeros_like(values)
     for index, result in zip(used, finished, strict=True):
         estimate += weights[:, index].astype(np.float32)[kinds] * result
+    if ordered:  # the roughest series rule the weights, and would spoil a smooth one
+        line = min(range(-len(ordered), 0), key=lambda index: misses[index] @ misses[index])
+        blended = (weights[tried_kinds].T * misses).sum(0)
+        if (apart := better_on_a_line(blended, misses[line], hidden, ordered)).any():
+            np.copyto(estimate, interpolated(values, observed, ordered[line], ordered), where=apart)
     if np.mean(misses**2, axis=1).min() > _TRUSTED_ERROR:
         np.clip(estimate, values.min(), values.max(), out=estimate)
     return _bridged(np.where(observed, values, estimate), observed, seen, ordered)

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+from scipy import ndimage
 from scipy.optimize import nnls
 
-from fastktd.arrays import Array, Bools, Doubles
+from fastktd.arrays import Array, Bools, Doubles, Shape
 from fastktd.lowrank.series import others
 
 # Enough to rank the models, and few enough that they learn nearly what they would from all.
@@ -20,6 +21,9 @@ _CELL_PER_GAP = 4
 _BORROWED = 30
 # A model with less weight than this is not worth finishing.
 _LEAST_WEIGHT = 0.03
+# A series leaves the blend if a line wins the vote by this many standard errors and, since among
+# many series some do so by chance, also cuts the squared error by this share.
+_STANDARD_ERRORS, _CLEAR_GAIN = 2, 0.5
 
 
 def _cell(gaps: Bools, axis: int) -> int:
@@ -94,6 +98,25 @@ def _cautious_blend(products: Doubles, entries: int, lines: int) -> Doubles:
             return np.eye(len(errors))[line]
     weights[weights < _LEAST_WEIGHT] = 0
     return weights / weights.sum()
+
+
+def better_on_a_line(blend: Doubles, line: Doubles, hidden: Bools, ordered: Shape) -> Bools:
+    """The series in which a `line` clearly beats the `blend`, from their misses at `hidden`.
+
+    The errors within a gap go together, so each gap has one vote, from −1 to 1.
+    """
+    shape = [1 if axis in ordered else length for axis, length in enumerate(hidden.shape)]
+    touching = np.zeros((3,) * hidden.ndim, bool)
+    touching[tuple(slice(None) if axis in ordered else 1 for axis in range(hidden.ndim))] = True
+    gap = ndimage.label(hidden, touching)[0][hidden]
+    series = np.ravel_multi_index(np.nonzero(hidden), shape, mode="clip")
+    gains = blend**2 - line**2
+    votes = gains / (np.bincount(gap, blend**2 + line**2)[gap] + 1e-30)
+    lead, variance, gain, error = (
+        np.bincount(series, terms, math.prod(shape)).reshape(shape)
+        for terms in (votes, votes * np.bincount(gap, votes)[gap], gains, blend**2)
+    )
+    return (lead > _STANDARD_ERRORS * np.sqrt(np.abs(variance))) & (gain > _CLEAR_GAIN * error)
 
 
 def best_blend(products: Doubles) -> Doubles:

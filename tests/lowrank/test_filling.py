@@ -54,6 +54,18 @@ def test_lost_days_are_filled_from_other_sensors_and_days(settings):
     assert error(result, truth, data) < 0.5 * error(linear(data, 1), truth, data)
 
 
+@pytest.mark.parametrize("length", [1, 20])
+def test_a_smooth_series_among_rough_ones_is_not_behind_linear_interpolation(length):
+    rng = np.random.default_rng(0)
+    truth = samples.table((8, 3000)) + rng.normal(0, 0.1, (8, 3000))
+    truth[0] = np.cumsum(1 + rng.random(3000))  # a meter's reading
+    lost = np.repeat(rng.random((8, 3000 // length)) < 0.2, length, axis=1)
+    data = without(truth, lost)
+    result, line = fill(data), linear(data)
+    assert error(result[0], truth[0], data[0]) < 1.01 * error(line[0], truth[0], data[0])
+    assert error(result[1:], truth[1:], data[1:]) < error(line[1:], truth[1:], data[1:])
+
+
 def test_short_gaps_are_filled_well_among_long_ones():
     truth = samples.table((12, 1500))
     short = samples.dropped(truth, 0.01)
