@@ -46,9 +46,14 @@ def settled_filler(method: str | Filler, problem: Problem, quality: Quality) -> 
     plain = not problem.unordered and problem.layout.channel_axis is None
     triable = plain and quality != "fast" and problem.values.size <= _LARGEST_TRIED
     if method == "auto" and triable and settled.may_not_suit(problem):
-        from fastktd.blending import tried
+        from fastktd.blending import Blend, tried
+        from fastktd.lowrank.series import series_axes
 
-        return tried([settled, filler("lowrank", problem)], problem, quality)
+        lowrank = filler("lowrank", problem)
+        if series_axes(problem.values, problem.observed, ()) != [0]:
+            # Slices in different units: a trial would see only the errors of the largest.
+            return Blend(((1, lowrank.for_filling(problem, quality)),))
+        return tried([settled, lowrank], problem, quality)
     return settled
 
 

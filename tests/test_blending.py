@@ -66,6 +66,13 @@ def test_other_data_is_spared_the_trial(make, monkeypatch):
     assert_array_equal(complete(data), complete(data, method="grouped"))
 
 
+def test_columns_in_different_units_are_each_filled_in_their_own():
+    plain = np.sin(np.arange(600)[:, None] / [300, 7, 11, 5])
+    units, levels = np.array([1e6, 5, 100, 1]), np.array([1e9, 15, 1e5, 2])
+    result = complete(samples.dropped(plain, 0.2) * units + levels)
+    assert ((result - levels) / units - plain).std(0).max() < 0.05
+
+
 def test_a_wild_entry_does_not_decide():
     truth = planted((80, 90))
     data = samples.dropped(truth, 0.3)

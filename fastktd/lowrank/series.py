@@ -18,7 +18,7 @@ _FEWEST_CONSTANT = 4
 # The variance of log(variance), times the count: 2 for Gaussian data, and real tails are heavier.
 _LOG_VARIANCE_NOISE = 4.0
 # Slices are in different units if their variances jump from one to the next, and are usually
-# smaller than those along the unordered axes, by about this natural logarithm: a factor of 100.
+# smaller than those along the other axes, by about this natural logarithm: a factor of 100.
 _UNITS_APART = 4.6
 
 
@@ -51,7 +51,7 @@ def series_axes(values: Floats, observed: Bools, unordered: Sequence[int]) -> li
     In samples × quantities, it is natural to call only the samples unordered.
     """
     found = [0, *unordered]
-    for axis in sorted(set(range(values.ndim)) - set(found)) if unordered else ():
+    for axis in sorted(set(range(values.ndim)) - set(found)):
         if values.size < _FEWEST_TO_JUDGE * values.shape[axis]:
             continue
         count, _, variance = _moments(values, observed, axis)
@@ -62,7 +62,8 @@ def series_axes(values: Floats, observed: Bools, unordered: Sequence[int]) -> li
             or np.mean(np.diff(logs) ** 2) < _UNITS_APART
         ):
             continue
-        within = min(_inner_spread(values, observed, other) for other in unordered)
+        across = unordered or others(values, axis)
+        within = min(_inner_spread(values, observed, other) for other in across)
         if np.median(logs) < within - _UNITS_APART < np.inf:
             found.append(axis)
     return found
