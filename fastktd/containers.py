@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from fastktd.arrays import Array, Bools
 from fastktd.casting import cast
 from fastktd.marks import MASKS, is_masked
-from fastktd.problem import Problem
+from fastktd.problem import Problem, prepare
 
 #: The keywords of `prepare`, which say where the gaps are and what the axes mean.
 Description = dict[str, Any]
@@ -47,6 +47,13 @@ def unwrap(data: Any, description: Description, dtype: DTypeLike | None = None) 
     if isinstance(data, list | tuple) and data and is_masked(data[0]):
         data = np.ma.stack(data)  # plain conversion would drop the masks
     return Unwrapped(data, description, lambda result: result)
+
+
+def prepared(data: Any, marks: Description) -> Problem:
+    """The problem in all of `data`, as its container and `prepare`'s keywords describe it."""
+    unsaid = dict.fromkeys([*MASKS, "nodata"]) | {"channel_axis": "auto", "unordered_axes": ()}
+    array, description, _ = unwrap(data, unsaid | marks)
+    return prepare(array, **description)
 
 
 def unlabelled(mask: Any) -> Any:

@@ -107,3 +107,14 @@ def test_a_list_of_masked_frames_keeps_its_masks():
 def test_a_sparse_frame_is_told_how_to_become_dense(frame):
     with pytest.raises(TypeError, match=r"column 'w' needs \.sparse\.to_dense"):
         fastktd.denoise(frame.astype(pd.SparseDtype(float)))
+
+
+@pytest.mark.parametrize("settings", [fastktd.KTD(), fastktd.LRD()])
+def test_a_fit_reads_a_container_as_complete_does(settings, frame, cube):
+    cube = cube.where(~GAPS[:, None], -9999).assign_attrs(_FillValue=-9999)
+    cases = [(frame, GAPS[:, :4], {"missing": GAPS[:, :4]})]
+    cases += [(cube, cube.data < 0, {"channel_axis": "band"})]
+    for data, gaps, marks in cases:
+        filled = np.asarray(fastktd.complete(data, method=settings, **marks))
+        model = settings.fit(data, **marks)
+        np.testing.assert_allclose(model.reconstruct()[gaps], filled[gaps], rtol=1e-4)

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastktd.arrays import Floats, Shape
+from fastktd.containers import prepared
 from fastktd.kernels.threads import budget
 from fastktd.ktd.fitting import Plan, decompositions, observed_share, spanned_axes
 from fastktd.ktd.model import KTDModel
 from fastktd.ktd.updates import Penalties
 from fastktd.method import DEFAULT_QUALITY, Quality, checked_quality
-from fastktd.problem import Problem, prepare
+from fastktd.problem import Problem
 from fastktd.progress import Report, reporting
 
 _EFFORT = {
@@ -145,7 +146,7 @@ class KTD:
         """
         checked_quality(quality)
         with budget(threads), reporting(progress) as report:
-            problem = prepare(data, **marks)
+            problem = prepared(data, marks)
             plan = self.for_filling(problem, quality)._plan(problem)
             return KTDModel.of(problem, decompositions(problem, plan, report))
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastktd import noise
 from fastktd.arrays import Array, Floats, Shape
+from fastktd.containers import prepared
 from fastktd.kernels.threads import budget
 from fastktd.lrd import learning
 from fastktd.lrd.model import LRDModel
@@ -17,7 +18,7 @@ from fastktd.lrd.priors import Priors, over_tile
 from fastktd.lrd.solver import Fit
 from fastktd.lrd.tiled import Tiled, check_weight, checked_count, first_guess, long_axes
 from fastktd.method import DEFAULT_QUALITY, Quality, checked_quality
-from fastktd.problem import Problem, prepare
+from fastktd.problem import Problem
 from fastktd.progress import Report, part, reporting
 
 # Tuples are indexed by the number of axes. The rank that a tile needs grows with its size and
@@ -119,7 +120,7 @@ class LRD(Tiled):
         """
         checked_quality(quality)
         with budget(threads), reporting(progress) as report:
-            problem = prepare(data, **marks)
+            problem = prepared(data, marks)
             if sigma is None and problem.gaps.any():
                 fit = self.for_filling(problem, quality)._fit_observed(problem, report)
                 return LRDModel(fit, _restorer(problem, lambda values: values))
