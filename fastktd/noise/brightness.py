@@ -10,8 +10,9 @@ from fastktd.noise.levels import cleanest
 from fastktd.noise.model import STRAIGHT, Curve, frozen
 from fastktd.noise.tiles import Tiles
 
-_BINS = 12
-_BIN_ENTRIES = 1 << 11  # the fewest in a bin
+_FEWEST_BINS, _BINS = 4, 12
+_BIN_ENTRIES = 1 << 11  # the fewest in a bin, where there are enough
+_FEWEST_ENTRIES = 1 << 9
 # Texture that raises the lower band by one unit raises the measured band by up to about this.
 _LEAK = 0.4
 _USUAL_FALL = 0.25  # in photographs, the middle band's excess as a share of the low band's
@@ -82,9 +83,10 @@ def _texture_in_correlated(low: Doubles, variance: Doubles, loudness: Floats) ->
 def measure(tiles: Tiles, whole: Floor, white: bool) -> Bins | None:
     """The noise by brightness; None if the tiles are too few."""
     channels, _, size = tiles.entries.shape
-    count = min(_BINS, tiles.live.sum(1).max() * size // _BIN_ENTRIES)
-    if count < 3:
+    entries = tiles.live.sum(1).max() * size
+    if entries < _FEWEST_ENTRIES:
         return None
+    count = int(np.clip(entries // _BIN_ENTRIES, _FEWEST_BINS, _BINS))
     means = tiles.entries.mean(2)
     members = _sorted_by(means, tiles.live, count)
     rows, grouped = (np.arange(channels)[:, None, None], members), (channels, count, -1)

@@ -11,6 +11,7 @@ from fastktd.noise.model import STRAIGHT, Curve, frozen
 # An end is a limit if it is this many times as common as the next value, and not rare.
 _PILE = 3
 _PILE_SHARE = 0.002
+_REPEATS = 8  # overlapping tiles may hold one entry this often
 # Some bin must keep this share of its variance. Otherwise small counts would pass for clipping.
 _PLATEAU = 0.75
 
@@ -36,7 +37,7 @@ def _limits(entries: Floats) -> tuple[float, float, bool]:
         rest = entries[entries != end]
         pile = entries.size - rest.size
         beside = np.count_nonzero(rest == nearest(rest)) if rest.size else np.inf
-        piled.append(pile > max(_PILE * beside, _PILE_SHARE * entries.size))
+        piled.append(pile > max(_PILE * beside, _PILE_SHARE * entries.size, _REPEATS))
     span = high - low
     return low - span * (not piled[0]), high + span * (not piled[1]), any(piled)
 

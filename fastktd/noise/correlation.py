@@ -18,6 +18,8 @@ _FALL = 2.0
 # spectrum may fall over its lowest octave, as a share of its fall over the rest, in decibels.
 # Gravel and grass read 0.5, blurred noise 0.2.
 _EARLY_FALL = 0.38
+# As a natural logarithm. What falls faster is smooth over several entries, and so is signal.
+_MOST_EARLY_FALL = 1.5
 # Channels share noise if one component surely has this many times the variance of another.
 _UNEVEN = 2.0
 _STEEPEST = 6.0  # the largest rise in variance from one frequency to the next lower
@@ -50,7 +52,7 @@ def _noisy_axes(spectrum: Doubles, tiles: Tiles) -> list[int]:
     varying = np.delete(tiles.indices, axes, 0).any(0) | (order == tiles.indices.sum(0)).all()
     parts = order == 2, (order == 3) | (order == 4), order > 0.6 * order.max()
     low, middle, high = (np.log(spectrum[part & varying].mean() + TINY) for part in parts)
-    return axes if low - middle < _EARLY_FALL * (middle - high) else []
+    return axes if low - middle < min(_EARLY_FALL * (middle - high), _MOST_EARLY_FALL) else []
 
 
 def _noise_part(spectrum: Doubles, tiles: Tiles, axes: list[int], clean: Bools) -> Doubles:

@@ -153,6 +153,7 @@ def whiten(problem: Problem, noise: Noise) -> tuple[Floats, Callable[[Floats], F
     curves = [c.rescaled(1 / scale, -offsets[i] / scale) for i, c in enumerate(noise.curves)]
     forward, backward, silent = _scaling(problem, noise)
     values = _without_gaps(problem)
+    sparse = values if noise.sparse else None
     if noise.roughness:
         levels = _series_levels(problem, noise)
         values = np.divide(values, levels, out=np.zeros_like(values), where=levels > 0)
@@ -160,12 +161,8 @@ def whiten(problem: Problem, noise: Noise) -> tuple[Floats, Callable[[Floats], F
         values = bend(values, [curve[:2] for curve in curves])
     values = _mixed(values, forward)
     colour = _white_in_space(values, noise) if noise.spectra else None
-    sparse = values if noise.sparse else None
 
     def restore(clean: Floats) -> Floats:
-        if sparse is not None:
-            # A denoiser trusts empty patches most, and so loses some of the counts.
-            clean = clean + _local_means(sparse - clean, problem)
         if colour:
             colour(clean)
         clean = _mixed(clean, backward)
@@ -173,6 +170,9 @@ def whiten(problem: Problem, noise: Noise) -> tuple[Floats, Callable[[Floats], F
             clean = bend(clean, [curve[2:] for curve in curves])
         if noise.roughness:
             clean = np.where(levels > 0, clean * levels, problem.values)
+        if sparse is not None:
+            # A denoiser trusts empty patches most, and so loses some of the counts.
+            clean = clean + _local_means(sparse - clean, problem)
         clean[silent] = problem.values[silent]
         return clean
 

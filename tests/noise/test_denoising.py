@@ -140,3 +140,21 @@ def test_slopes_in_bright_counts_are_not_brightened():
     data = counts(700 + 2000 * (1 + np.sin(x / 15) * np.cos(y / 19))).astype(np.float32)
     assert estimate_noise(data).curves
     assert abs((denoise(data) - data).mean()) < 0.01 * np.sqrt(data.mean())
+
+
+@pytest.mark.parametrize("length", [500, 3000])
+def test_a_short_spectrum_of_counts_is_denoised_at_its_peaks(length):
+    truth = 5 + 2000 * np.exp(-np.square(6 * (np.arange(length) * 5 / length % 1 - 0.5)))
+    data = counts(truth).astype(float)
+    assert rmse(denoise(data), truth) < rmse(data, truth) / 2
+
+
+@pytest.mark.parametrize("shape", [(128, 128), (24, 32, 32)])
+def test_a_smooth_field_is_not_taken_for_correlated_noise(shape):
+    field = gaussian_filter(normal(shape), 2)
+    assert rmse(denoise(field), field) < 0.01 * field.std()
+
+
+def test_very_sparse_counts_keep_their_mean():
+    data = counts(np.full((256, 256), 0.03))
+    assert denoise(data, dtype=float).mean() == pytest.approx(data.mean(), rel=0.01)
