@@ -31,6 +31,18 @@ class Complete(_Table):
         return fastktd.complete(data, unordered_axes=0, quality=self.quality)
 
 
+class Undescribed(_Table):
+    """No axis is called unordered, so the default finds that out by a trial."""
+
+    def setup(self):
+        self.truth = samples.table(_SHAPES["traffic"])
+        self.data = samples.dropped(self.truth, 0.4)
+        self.restore(self.data[:20, :10])
+
+    def restore(self, data):
+        return fastktd.complete(data)
+
+
 class Long(_Table):
     """Ten times the entries should take about ten times as long."""
 

@@ -15,9 +15,9 @@ from fastktd.progress import Report, part, silent
 # The methods' errors are taken to be independent for so many entries' worth of evidence, which
 # keeps a trial that a few entries rule from staking all on one method.
 _CAUTION = 10
-# A blend must cut the first method's squared error to this share (0.3 dB) to be worth its time,
+# A blend must cut the first method's squared error to this share (0.2 dB) to be worth its time,
 # and another method must have this weight.
-_WORTHWHILE, _LEAST_WEIGHT = 0.93, 0.1
+_WORTHWHILE, _LEAST_WEIGHT = 0.955, 0.1
 
 
 @dataclass(frozen=True)
