@@ -117,14 +117,14 @@ QUICK_PICTURE_FILLING = FillPlan(
 )
 VOLUME_FILLING = FillPlan(
     7,
-    FillPass(   52,  0.7,   500,   27,   0,    0.9,    38,   8,   0.18,  0.025, 1,    0.025, 0.04,   0.6,  0.7),
-    FillPass(   88,  1.1,  2800,   24,   0,    0.9,    50,  28,   0.01,  0.03,  0.2,  0.012, 0.001,  1.1,  0.5),
+    FillPass(   52,  0.7,   500,   18,   0,    0.9,    38,   8,   0.18,  0.025, 1,    0.025, 0.04,   0.6,  0.7),
+    FillPass(   88,  1.1,  2800,   16,   0,    0.9,    50,  28,   0.01,  0.03,  0.2,  0.012, 0.001,  1.1,  0.5),
 )
 # Bands with gaps of their own learn first from the spectra of the whole cube.
 SPECTRAL_FILLING = FillPlan(
     10,
-    FillPass(   38,  0.36,  190,  190,   0,    0.6,    72,   8,   0.03,  0.05,  2,    1.6,   0.011,  0.65, 0),
-    FillPass(   56,  0.6,  1600,  108,   1.2,  0.6,    64,  20,   0.005, 0.024, 2,    0.05,  0.011,  0.65, 0.5),
+    FillPass(   38,  0.36,  190,   96,   0,    0.6,    58,   8,   0.03,  0.05,  2,    1.6,   0.011,  0.65, 0),
+    FillPass(   56,  0.6,  1600,   54,   1.2,  0.6,    52,  20,   0.005, 0.024, 2,    0.05,  0.011,  0.65, 0.5),
 )
 # Where a clip stands still, a patch long in time does best; where it moves, a flat one, which finds
 # its like in other frames. Passes take turns, and end with the first of these.
@@ -133,7 +133,7 @@ VOLUME_LEANS = (-3.3, 2.3)
 HOLE_FILLING = FillPlan(
     4,
     FillPass(   64,  1.1,   360,   20,   2,    0.6,    72,   1,   0.03,  0.05,  1.7,  0,     0.006,  0.2,  1),
-    FillPass(  144,  1.5,  2800,   36,   0.8,  0.6,    72,   3,   0.004, 0.2,   2.9,  0,     0.006,  0.45, 1),
+    FillPass(  121,  1.5,  2800,   36,   0.8,  0.6,    72,   2,   0.004, 0.2,   2.9,  0,     0.006,  0.45, 1),
 )
 
 # fmt: on
