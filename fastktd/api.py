@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from fastktd import jobs
 from fastktd.casting import checked_dtype
-from fastktd.containers import Description, is_dask, remasked, unwrap
+from fastktd.containers import Description, Unwrapped, is_dask, remasked, unwrap
 from fastktd.kernels.threads import budget
 from fastktd.layout import warn_of_empty_slices
 from fastktd.marks import MASKS
 from fastktd.method import DEFAULT_QUALITY, Denoiser, Enhancer, Filler, Quality
-from fastktd.problem import Problem, prepare
+from fastktd.problem import Problem, numeric, prepare
 from fastktd.progress import Report, reporting
+from fastktd.units import with_units_axis
 
 if TYPE_CHECKING:
     from fastktd.noise import Noise
@@ -57,14 +58,18 @@ def _documented(function: Function) -> Function:
     return function
 
 
-def _description(arguments: dict[str, Any]) -> Description:
-    return {name: arguments[name] for name in (*MASKS, "nodata", "channel_axis", "unordered_axes")}
+def _unwrapped(arguments: dict[str, Any], dtype: DTypeLike | None = None) -> Unwrapped:
+    names = (*MASKS, "nodata", "channel_axis", "unordered_axes")
+    array, given, wrap = unwrap(arguments["data"], {name: arguments[name] for name in names}, dtype)
+    array = array if hasattr(array, "shape") else numeric(array)
+    description = with_units_axis(given, array.shape, lambda: _to_measure(array, given))
+    return Unwrapped(array, description, wrap)
 
 
 def _run(job: jobs.Job, arguments: dict[str, Any]) -> Any:
     """Do `job` as the `arguments` of a public function say."""
     dtype, threads = arguments["dtype"], arguments["threads"]
-    array, description, wrap = unwrap(arguments["data"], _description(arguments), dtype)
+    array, description, wrap = _unwrapped(arguments, dtype)
     if is_dask(array):
         from fastktd.blocks.lazy import lazy_result
 
@@ -80,9 +85,8 @@ def _run(job: jobs.Job, arguments: dict[str, Any]) -> Any:
         return wrap(remasked(array, problem, result, job.replaced(problem)))
 
 
-def _to_measure(arguments: dict[str, Any], with_gaps: bool = False) -> Problem:
-    """The problem that the `arguments` describe; of a Dask array, a sample."""
-    array, description, _ = unwrap(arguments["data"], _description(arguments))
+def _to_measure(array: Any, description: Description, with_gaps: bool = False) -> Problem:
+    """The problem in `array`; of a Dask array, a sample."""
     if is_dask(array):
         from fastktd.blocks.lazy import DaskSource
 
@@ -285,8 +289,9 @@ def estimate_noise(
     """
     from fastktd.noise import estimate
 
+    arguments = locals()
     with budget(threads):
-        return estimate(_to_measure(locals()))
+        return estimate(_to_measure(*_unwrapped(arguments)[:2]))
 
 
 @_documented
@@ -337,6 +342,6 @@ def holdout_error(
     arguments = locals()
     job = jobs.Filling(method, quality)
     with budget(threads), reporting(progress) as report:
-        problem = _to_measure(arguments, with_gaps=True)
+        problem = _to_measure(*_unwrapped(arguments)[:2], with_gaps=True)
         job.settle(problem)  # judge the settings that complete() would choose
         return error(problem, lambda hidden: job.estimate(hidden, report))

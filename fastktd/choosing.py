@@ -44,11 +44,8 @@ def settled_filler(method: str | Filler, problem: Problem, quality: Quality) -> 
     """`method` with its choices made. Where patches may not suit, "auto" also tries low rank."""
     settled: Any = filler(method, problem).for_filling(problem, quality)
     plain = not problem.unordered and problem.layout.channel_axis is None
-    if method != "auto" or not plain:
-        return settled
-    triable = quality != "fast" and problem.values.size <= _LARGEST_TRIED
-    triable = triable and settled.may_not_suit(problem)
-    if not (triable or settled.may_mix_units(problem)):
+    triable = plain and quality != "fast" and problem.values.size <= _LARGEST_TRIED
+    if not (method == "auto" and triable and settled.may_not_suit(problem)):
         return settled
     from fastktd.blending import tried
     from fastktd.lowrank.series import series_axes
@@ -56,7 +53,7 @@ def settled_filler(method: str | Filler, problem: Problem, quality: Quality) -> 
     lowrank = filler("lowrank", problem)
     if series_axes(problem.values, problem.observed, ()) != [0]:
         return lowrank.for_filling(problem, quality)  # a trial would see only the largest units
-    return tried([settled, lowrank], problem, quality) if triable else settled
+    return tried([settled, lowrank], problem, quality)
 
 
 def denoiser(method: str | Denoiser, problem: Problem) -> Denoiser:

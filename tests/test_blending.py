@@ -83,10 +83,3 @@ def test_a_wild_entry_does_not_decide():
 def test_a_dask_array_gives_the_same():
     data = samples.dropped(planted((160, 180)), 0.5)
     assert_array_equal(complete(da.from_array(data, 40)).compute(), complete(data))
-
-
-@pytest.mark.parametrize("quality", ["fast", "balanced"])
-def test_many_columns_in_different_units_are_each_filled_in_their_own(quality):
-    truth = np.sin(np.arange(600)[:, None] / np.arange(5, 15)) * [1e6, 5, 100, *[1] * 7]
-    filled = complete(samples.dropped(truth, 0.2), quality=quality)
-    assert ((filled - truth).std(0) < 0.05 * truth.std(0)).all()

@@ -27,7 +27,6 @@ _BAND_STRETCH = 5.0
 # A fill allows for this share of the noise's variance: with all of it, it would lose the detail
 # that the denoiser can save. The fill's own entries then carry this share of the noise's level.
 _NOISE_ALLOWED, _NOISE_LEFT = 0.25, 0.75
-_NARROW = 4  # the sides of a picture seldom differ by this factor
 # Scaled data is about 1, so this is no noise at all.
 _LEAST_SIGMA = np.float32(1e-6)
 # In units of the noise. Beyond it, sums of squares would overflow, and there is no noise to see.
@@ -75,12 +74,6 @@ class Grouped:
         """Whether `problem`, which these settings were made for, looks more like a table."""
         table_like = self._texture.is_table_like(problem.values.shape[1:])
         return table_like and not is_noise(problem.values, problem.observed)
-
-    def may_mix_units(self, problem: Problem) -> bool:
-        """Whether it is a narrow matrix, or changes far more along one axis than another."""
-        shape = problem.layout.shape
-        narrow = len(shape) == 2 and 1 < min(shape) < max(shape) / _NARROW
-        return narrow or self._texture.is_lopsided()
 
     def overlap(self, shape: Shape) -> Shape:
         return (0, *(self._margins[dimensions(shape[1:])] for _ in shape[1:]))

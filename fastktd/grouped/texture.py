@@ -98,11 +98,6 @@ class Texture:
             return True
         return most > _SMOOTH_GROWTH if len(lengths) > 2 else min(lengths) <= _FAR[0]
 
-    def is_lopsided(self) -> bool:
-        """Whether the axes differ by more than patches can follow."""
-        known = [slope for slope in self.slopes if slope > 0]
-        return bool(known) and max(known) > _MOST_STRETCH**2 * min(known)
-
     def stretch(self, axes: Sequence[int]) -> tuple[float, ...]:
         """How much further than average the data stays alike along each of `axes`."""
         slopes = [self.slopes[axis] for axis in axes]

@@ -1,0 +1,29 @@
+"""Finding the axis of a table along which the units change, where the user has not named it."""
+
+from collections.abc import Callable
+
+from fastktd.arrays import Shape
+from fastktd.containers import Description
+from fastktd.problem import Problem
+
+# A matrix may be a table if a side is at most this long, and the other this many times longer.
+_MOST_COLUMNS, _NARROW = 256, 2
+
+
+def with_units_axis(
+    description: Description, shape: Shape, sample: Callable[[], Problem]
+) -> Description:
+    """`description`, changed so that columns in different units are each taken on their own scale.
+
+    They become unordered or, beside unordered samples, channels.
+    """
+    narrow = len(shape) == 2 and 1 < min(shape) <= min(_MOST_COLUMNS, max(shape) / _NARROW)
+    if not narrow or (problem := sample()).layout.channel_axis is not None:
+        return description
+    from fastktd.lowrank.series import series_axes
+
+    columns = shape.index(min(shape))
+    found = series_axes(problem.values, problem.observed, problem.unordered)
+    if problem.layout.inner_axis(columns) not in set(found) - set(problem.unordered):
+        return description
+    return description | {"channel_axis" if problem.unordered else "unordered_axes": columns}
