@@ -76,7 +76,10 @@ class Grouped:
         return table_like and not is_noise(problem.values, problem.observed)
 
     def overlap(self, shape: Shape) -> Shape:
-        return (0, *(self._margins[dimensions(shape[1:])] for _ in shape[1:]))
+        """Up to twice as wide along an axis like time, where patches and windows are long."""
+        terrain = Terrain(shape[1:], self._texture.stretch(range(len(shape) - 1)))
+        margin = self._margins[dimensions(terrain.shape)]
+        return (0, *(round(margin * (1 + likeness)) for likeness in terrain.time_likeness()))
 
     def fill(self, problem: Problem, report: Report) -> Floats:
         shape = problem.values.shape
