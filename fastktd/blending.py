@@ -1,7 +1,7 @@
 """A fill that blends several methods, with weights from a trial on hidden entries."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from fastktd.arrays import Floats, Shape
 from fastktd.lowrank.trial import best_blend, hidden_entries
 from fastktd.method import Filler, Quality
 from fastktd.problem import Problem
-from fastktd.progress import Report, part, silent
+from fastktd.progress import Report, silent, stages_of
 
 # The methods' errors are taken to be independent for so many entries' worth of evidence, which
 # keeps a trial that a few entries rule from staking all on one method.
@@ -28,11 +28,9 @@ class Blend:
         return self
 
     def fill(self, problem: Problem, report: Report) -> Floats:
-        estimate, count = np.zeros_like(problem.values), len(self.parts)
-        for done, (weight, method) in enumerate(self.parts):
-            estimate += weight * method.fill(
-                problem, part(report, done / count, (done + 1) / count)
-            )
+        estimate, stages = np.zeros_like(problem.values), stages_of(report, len(self.parts))
+        for weight, method in self.parts:
+            estimate += weight * method.fill(problem, next(stages))
         return estimate
 
     def overlap(self, shape: Shape) -> Shape:
@@ -41,17 +39,18 @@ class Blend:
 
 
 def tried(methods: Sequence[Filler], problem: Problem, quality: Quality) -> Filler:
-    """The blend of `methods` that fills `problem` best, or the first if that is nearly as good."""
+    """The blend of `methods` that fills `problem` best, or the first if that is nearly as good.
+
+    The first has its choices made already.
+    """
+    first, *others = methods
     hidden = hidden_entries(problem.observed.squeeze(), problem.gaps.squeeze(), ())
     hidden = hidden.reshape(problem.values.shape)
-    seen, first = problem.observed & ~hidden, methods[0].for_filling(problem, quality)
-    if not (hidden.any() and seen.any()):
+    trial = problem.hiding(hidden)
+    if not (hidden.any() and trial.observed.any()):
         return first
-    trial = replace(
-        problem, values=problem.values * seen, observed=seen, gaps=problem.gaps | hidden
-    )
     # The others are slower, and lose little by hurrying.
-    entrants = [first, *(method.for_filling(trial, "fast") for method in methods[1:])]
+    entrants = [first, *(method.for_filling(trial, "fast") for method in others)]
     fills = np.array([method.fill(trial, silent)[hidden] for method in entrants], np.float64)
     misses = fills - problem.values[hidden]
     products = misses @ misses.T
@@ -61,5 +60,6 @@ def tried(methods: Sequence[Filler], problem: Problem, quality: Quality) -> Fill
     if weights @ products @ weights >= _WORTHWHILE * products[0, 0]:
         return first
     weights[weights < _LEAST_WEIGHT] = 0
-    pairs = zip((weights / weights.sum()).tolist(), methods, strict=True)
-    return Blend(tuple((w, method.for_filling(problem, quality)) for w, method in pairs if w))
+    settled = [first, *(method.for_filling(problem, quality) for method in others)]
+    pairs = zip((weights / weights.sum()).tolist(), settled, strict=True)
+    return Blend(tuple((weight, method) for weight, method in pairs if weight))

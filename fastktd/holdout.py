@@ -69,8 +69,7 @@ def _mean_square(
 
 
 def _squared_errors(problem: Problem, fill: Callable[[Problem], Floats], hidden: Bools) -> Doubles:
-    values, observed = np.where(hidden, np.float32(0), problem.values), problem.observed & ~hidden
-    estimate = fill(replace(problem, values=values, observed=observed, gaps=problem.gaps | hidden))
+    estimate = fill(problem.hiding(hidden))
     if problem.scaling.nonnegative and not np.iscomplexobj(problem.data):
         estimate = np.maximum(estimate, -problem.origin / problem.scaling.scale, dtype=np.float32)
     return np.square(estimate - problem.values, dtype=np.float64)

@@ -1,7 +1,7 @@
 """User input to one checked, scaled float32 problem, and back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,13 @@ class Problem:
     def origin(self) -> Doubles:
         """What a scaled 0 stands for, in the user's units, shaped to broadcast against `values`."""
         return _origin(self.scaling, self.values.ndim)
+
+    def hiding(self, hidden: Bools) -> "Problem":
+        """This problem with its `hidden` observed entries as gaps, to try a fill on."""
+        values = np.where(hidden, np.float32(0), self.values)
+        return replace(
+            self, values=values, observed=self.observed & ~hidden, gaps=self.gaps | hidden
+        )
 
     def filled(self, estimate: Floats, dtype: DTypeLike | None = None) -> Array:
         """The user's array with its gaps taken from `estimate`."""

@@ -16,6 +16,11 @@ def part(report: Report, start: float, stop: float) -> Report:
     return lambda fraction: report(start + fraction * (stop - start))
 
 
+def stages_of(report: Report, count: int) -> Iterator[Report]:
+    """The reports of `count` equal stages."""
+    return (part(report, number / count, (number + 1) / count) for number in range(count))
+
+
 @contextmanager
 def reporting(progress: bool | Report) -> Iterator[Report]:
     """The report that the user's `progress=` asks for: it never falls, and ends at 1."""

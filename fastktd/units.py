@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from fastktd.arrays import Shape
 from fastktd.containers import Description
+from fastktd.layout import Layout
 from fastktd.problem import Problem
 
 # A matrix may be a table if a side is at most this long, and the other this many times longer.
@@ -17,13 +18,16 @@ def with_units_axis(
 
     They become unordered or, beside unordered samples, channels.
     """
-    narrow = len(shape) == 2 and 1 < min(shape) <= min(_MOST_COLUMNS, max(shape) / _NARROW)
-    if not narrow or (problem := sample()).layout.channel_axis is not None:
+    if not (len(shape) == 2 and 1 < min(shape) <= min(_MOST_COLUMNS, max(shape) / _NARROW)):
+        return description
+    layout = Layout.of(shape, description["channel_axis"], description["unordered_axes"])
+    columns = shape.index(min(shape))
+    if layout.channel_axis is not None or columns in layout.unordered_axes:
         return description
     from fastktd.lowrank.series import series_axes
 
-    columns = shape.index(min(shape))
+    problem = sample()
     found = series_axes(problem.values, problem.observed, problem.unordered)
-    if problem.layout.inner_axis(columns) not in set(found) - set(problem.unordered):
+    if layout.inner_axis(columns) not in found:
         return description
     return description | {"channel_axis" if problem.unordered else "unordered_axes": columns}

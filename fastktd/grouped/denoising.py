@@ -9,11 +9,11 @@ from fastktd.arrays import Floats
 from fastktd.grouped.canvas import Canvas, patch_on, taps
 from fastktd.grouped.presets import CleanPass
 from fastktd.grouped.shapes import Terrain, sweep_over
-from fastktd.grouped.sweep import Sweep, stages_of
+from fastktd.grouped.sweep import Sweep
 from fastktd.kernels import threads
 from fastktd.kernels.patches import clear
 from fastktd.kernels.shrinking import Shrinkage, ShrinkScratch, settle, shrink_groups
-from fastktd.progress import Report, part
+from fastktd.progress import Report, part, stages_of
 
 
 def _shrinkage(step: CleanPass, has_pilot: bool, candidates: int) -> Shrinkage:

@@ -13,7 +13,6 @@ from fastktd.grouped.presets import FillPass
 from fastktd.grouped.priors import prior
 from fastktd.grouped.schedule import fill_schedules
 from fastktd.grouped.shapes import dimensions, sweep_over
-from fastktd.grouped.sweep import stages_of
 from fastktd.kernels import threads
 from fastktd.kernels.conditioning import (
     OBSERVED,
@@ -26,7 +25,7 @@ from fastktd.kernels.conditioning import (
 from fastktd.kernels.convolution import gaussian_taps
 from fastktd.kernels.patches import clear
 from fastktd.method import DEFAULT_QUALITY, Quality
-from fastktd.progress import Report
+from fastktd.progress import Report, stages_of
 
 # For a channel with no detail of its own, the nearest patches say most about the mean.
 _AVERAGED = 12

@@ -12,11 +12,10 @@ from fastktd.grouped.field import Field
 from fastktd.grouped.gaps import Box, regions
 from fastktd.grouped.schedule import clean_passes
 from fastktd.grouped.shapes import Terrain, dimensions
-from fastktd.grouped.sweep import stages_of
 from fastktd.grouped.texture import Texture, is_noise
 from fastktd.method import DEFAULT_QUALITY, Quality
 from fastktd.problem import Problem
-from fastktd.progress import Report, part
+from fastktd.progress import Report, part, stages_of
 
 # How far away an entry still matters to the result, by the number of axes.
 _FILL_MARGINS, _CLEAN_MARGINS = {1: 1024, 2: 32, 3: 12}, {1: 1024, 2: 32, 3: 6}

@@ -1,7 +1,6 @@
 """One pass over the data: which patches are references, and where each looks for its group."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -15,17 +14,12 @@ from fastktd.kernels import threads
 from fastktd.kernels.parallel import kernel
 from fastktd.kernels.patches import CANDIDATE_BLOCK, FAR, RUN, Search, matches
 from fastktd.kernels.simd import LANES
-from fastktd.progress import Report, part
+from fastktd.progress import Report
 
 # Irrational steps move the grid of references to a new place in every pass, on each axis.
 _GRID_STEPS = (0.618034, 0.381966, 0.754878, 0.569840, 0.819173)
 # Few enough that Python gets to see Ctrl-C several times a second.
 _TILES_PER_WORKER = 32
-
-
-def stages_of(report: Report, count: int) -> Iterator[Report]:
-    """The reports of `count` equal stages."""
-    return (part(report, number / count, (number + 1) / count) for number in range(count))
 
 
 @dataclass(frozen=True)
