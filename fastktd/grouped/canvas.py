@@ -7,7 +7,7 @@ from functools import lru_cache, reduce
 import numpy as np
 
 from fastktd.arrays import Array, Floats, Indices, Shape
-from fastktd.kernels.convolution import convolve_lines
+from fastktd.kernels.convolution import convolve_lines, spread_lines
 from fastktd.kernels.dense import buffer
 from fastktd.kernels.patches import RUN, Patch
 from fastktd.kernels.simd import LANES
@@ -72,6 +72,14 @@ class Canvas:
             convolve_lines(source, first, along, self.plane, stride)
             source, first, second = first, second, first
         return source
+
+    def spread(self, plane: Floats, taps: Sequence[Floats]) -> None:
+        """Spread each entry of `plane` over the patch that starts at it, weighted by `taps`."""
+        starts = np.zeros(1, np.int64)
+        for along, length, stride in zip(taps, self.shape, self.strides, strict=True):
+            spread_lines(plane, starts, length, stride, along)
+            if stride > 1:
+                starts = np.add.outer(starts, np.arange(length) * stride).ravel()
 
     def offsets(self, ranges: Sequence[range]) -> Indices:
         """The flat offset of every combination of `ranges`, in C order."""

@@ -47,17 +47,17 @@ def clean(noisy: Floats, terrain: Terrain, passes: Sequence[CleanPass], report: 
     The first channel guides the matching. Each pass filters what the last one left of the noise.
     """
     canvas, pilot, stages = Canvas.of(terrain.shape), noisy, stages_of(report, len(passes))
-    *turns, totals, spare = (canvas.zeros(count) for count in (*[len(noisy)] * 3, 1))
+    *turns, totals = (canvas.zeros(len(noisy)) for _ in range(3))
     for number, step in enumerate(passes):
         sweep, sums = sweep_over(terrain, step, number), turns[number % 2]
         clear(sums)
         clear(totals)
         _shrink(canvas, sweep, step, (noisy, pilot, sums, totals), next(stages))
         # Spreading each weight over its patch once, here, halves the work of blending.
-        windows = [np.r_[taps(side, step.taper), np.zeros(side - 1, "f4")] for side in sweep.patch]
+        windows = [taps(side, step.taper) for side in sweep.patch]
         keep = passes[min(number + 1, len(passes) - 1)].noise / step.noise
         for channel, weights in enumerate(totals):
-            spread = canvas.correlated(weights, spare[0], weights, windows)
-            settle(noisy[channel], pilot[channel], sums[channel], spread, keep)
+            canvas.spread(weights, windows)
+            settle(noisy[channel], pilot[channel], sums[channel], weights, keep)
         pilot = sums
     return pilot

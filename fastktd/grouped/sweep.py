@@ -18,8 +18,9 @@ from fastktd.progress import Report
 
 # Irrational steps move the grid of references to a new place in every pass, on each axis.
 _GRID_STEPS = (0.618034, 0.381966, 0.754878, 0.569840, 0.819173)
-# Few enough that Python gets to see Ctrl-C several times a second.
-_TILES_PER_WORKER = 32
+# Workers wait for each other after a launch, and only then can Python see Ctrl-C. So each gets
+# about this many multiplications in one, which take a twentieth of a second, or this many tiles.
+_LAUNCH_WORK, _LEAST_TILES = 1e9, 32
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,18 @@ class Sweep:
         """Call `body(tiles, search, matches, *rest)` until it has covered the canvas."""
         searches, workers = _searches(canvas, self), threads.workers()
         found = matches(workers, searches[0], group)
-        done, batch = 0, _TILES_PER_WORKER * workers
+        references = math.prod(canvas.shape) / math.prod(self.stride)
+        each = (
+            math.prod(self.window) * searches[0].samples.size + group * math.prod(self.patch) ** 2
+        )
+        done, total = 0, sum(len(search.tiles) for search in searches)
+        batch = workers * max(int(total * _LAUNCH_WORK / (references * each)), _LEAST_TILES)
         for search in searches:
             for first in range(0, len(search.tiles), batch):
                 tiles = range(first, min(first + batch, len(search.tiles)))
                 body(tiles, search, found, *rest)
                 done += len(tiles)
-                report(done / sum(len(each.tiles) for each in searches))
+                report(done / total)
 
 
 def _references(canvas: Canvas, sweep: Sweep, axis: int) -> tuple[Indices, Indices]:

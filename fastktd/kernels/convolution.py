@@ -4,12 +4,15 @@ import math
 
 import numpy as np
 
-from fastktd.arrays import Floats
+from fastktd.arrays import Floats, Indices
+from fastktd.kernels.compiling import inlined
 from fastktd.kernels.parallel import kernel
-from fastktd.kernels.simd import at, put
+from fastktd.kernels.simd import LANES, at, load, put, splat, store
 
 _TASK_ENTRIES = 1 << 15
 _RUN_ENTRIES = 1 << 11  # summed over all taps while it is in the first-level cache
+# In place, a line is shared out by columns: in up to this many pieces, none narrower than this.
+_MOST_PIECES, _NARROWEST = 16, 8 * LANES
 
 
 @kernel
@@ -30,6 +33,47 @@ def _convolve(
             for i in range(max(start, line - shift), min(stop, line + length - shift)):
                 put(target, i, at(target, i) + tap * at(source, i + shift))
         start = stop
+
+
+@inlined
+def _spread_vector(values: Floats, place: int, stride: int, taps: Floats, count: int) -> None:
+    total = splat(0, LANES)
+    for t in range(count):
+        total = total + load(values, place - t * stride, LANES) * at(taps, t)
+    store(values, place, total)
+
+
+@kernel
+def _spread(
+    task: int, worker: int, values: Floats, starts: Indices, length: int, stride: int, width: int,
+    taps: Floats,
+) -> None:  # fmt: skip
+    """Goes backwards along its line, so that it reads only what it has not yet overwritten."""
+    pieces = -(-stride // width)
+    start, first = at(starts, task // pieces), task % pieces * width
+    if stride > 1:
+        for row in range(length - 1, -1, -1):
+            for column in range(first, min(first + width, stride), LANES):
+                place = start + row * stride + column
+                _spread_vector(values, place, stride, taps, min(taps.size, row + 1))
+        return
+    while length - LANES >= taps.size - 1:
+        length -= LANES
+        _spread_vector(values, start + length, stride, taps, taps.size)
+    for i in range(length - 1, -1, -1):
+        total = np.float32(0)
+        for t in range(min(taps.size, i + 1)):
+            total += at(taps, t) * at(values, start + i - t)
+        put(values, start + i, total)
+
+
+def spread_lines(values: Floats, starts: Indices, length: int, stride: int, taps: Floats) -> None:
+    """In place, row[j] = Σ_t taps[t] · row[j − t], in the lines of flat `values` at `starts`.
+
+    A line is `length` rows of `stride` entries, which is one or a multiple of LANES.
+    """
+    width = max(-(-stride // (_MOST_PIECES * LANES)) * LANES, _NARROWEST)
+    _spread(starts.size * -(-stride // width), values, starts, length, stride, width, taps)
 
 
 def gaussian_taps(width: float, reach: float = 3) -> Floats:
