@@ -15,13 +15,12 @@ from fastktd.io.zarr_store import StoredArray, remove_partial_writes
 
 @dataclass(frozen=True)
 class BlockWriter:
-    """Computes blocks of one array, and leaves a mark for each that is safely written.
+    """Writes blocks of one array, and leaves a mark for each that is safely on the disk.
 
     The chunks themselves cannot tell: Zarr does not write one that equals the fill value.
     """
 
     array: StoredArray
-    compute: Callable[[Block], Array]
     marks: Path
 
     def _mark(self, block: Block) -> Path:
@@ -30,10 +29,9 @@ class BlockWriter:
     def is_done(self, block: Block) -> bool:
         return self._mark(block).exists()
 
-    def __call__(self, block: Block) -> None:
-        if not self.is_done(block):  # a cluster repeats the tasks of a worker that has died
-            self.array[block.core] = self.compute(block)
-            self._mark(block).touch()
+    def write(self, values: Array, block: Block) -> None:
+        self.array[block.core] = values
+        self._mark(block).touch()
 
 
 class StoreOutput:
@@ -74,10 +72,10 @@ class StoreOutput:
             create(self.store)
             ready.touch()
 
-    def writer(self, level: str, compute: Callable[[Block], Array]) -> BlockWriter:
+    def writer(self, level: str) -> BlockWriter:
         marks = self._folder / f"done-{text_digest(level)}"
         marks.mkdir(exist_ok=True)
-        return BlockWriter(StoredArray.at(self.store / level), compute, marks)
+        return BlockWriter(StoredArray.at(self.store / level), marks)
 
     def publish(self) -> None:
         remove_partial_writes(self.store)

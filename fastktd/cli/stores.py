@@ -10,8 +10,9 @@ from fastktd import jobs
 from fastktd.blocks.grid import Grid
 from fastktd.blocks.overview import Overview
 from fastktd.blocks.plan import Plan
-from fastktd.blocks.pyramid import level_grid, reduced
-from fastktd.blocks.stored import StoredSource, Workers, workers
+from fastktd.blocks.pyramid import Reduction
+from fastktd.blocks.stored import StoredSource
+from fastktd.blocks.workers import Work, Workers, workers
 from fastktd.cli.jobs import Job, Mask, Options, Outcome
 from fastktd.cli.masks import read_mask
 from fastktd.cli.outputs import fingerprint, text_digest
@@ -63,11 +64,12 @@ def _grid(plan: Plan, source: StoredSource) -> Grid:
     return grid
 
 
-def _write(writer: BlockWriter, grid: Grid, pool: Workers, report: Report) -> int:
+def _write(work: Work, writer: BlockWriter, grid: Grid, pool: Workers, report: Report) -> int:
     """Write the blocks that are still to do, and return how many were not."""
     pending = [block for block in grid if not writer.is_done(block)]
     earlier = len(grid) - len(pending)
-    for done, _ in enumerate(pool.map(writer, pending), earlier + 1):
+    work = work._replace(write=writer.write, is_done=writer.is_done)
+    for done, _ in enumerate(pool.run(work, pending), earlier + 1):
         report(done / len(grid))
     return earlier
 
@@ -77,8 +79,9 @@ def _write_smaller_levels(
 ) -> None:
     for above, name in pairwise(levels):
         larger, level = StoredArray.at(output.store / above), StoredArray.at(output.store / name)
-        writer = output.writer(name, partial(reduced, larger, level.shape, nodata))
-        _write(writer, level_grid(larger.shape, level.shape, level.unit), pool, silent)
+        reduction = Reduction(larger, level.shape, nodata)
+        work = Work(reduction.read, reduction.means)
+        _write(work, output.writer(name), reduction.grid(level.unit), pool, silent)
 
 
 def restore_store(job: Job, options: Options, report: Report) -> Outcome:
@@ -102,9 +105,8 @@ def restore_store(job: Job, options: Options, report: Report) -> Outcome:
         output.begin(
             partial(copy_without_values, job.source, levels=image.levels, dtype=plan.dtype)
         )
-        work = partial(plan.result, overview=overview, threads=pool.threads)
-        writer = output.writer(image.levels[0], partial(source.apply, work))
-        earlier = _write(writer, grid, pool, report)
+        work = Work(source.padded, partial(plan.result, overview=overview, threads=pool.threads))
+        earlier = _write(work, output.writer(image.levels[0]), grid, pool, report)
         _write_smaller_levels(output, image.levels, content.nodata, pool)
     output.publish()
     notes = {
