@@ -32,7 +32,7 @@ class Work(NamedTuple):
     """What is done to each block, in stages that can overlap with those of other blocks."""
 
     read: Callable[[Block], Any]
-    compute: Stage
+    compute: Stage = _unchanged
     write: Stage = _unchanged
     is_done: Callable[[Block], bool] = _never
 

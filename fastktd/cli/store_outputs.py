@@ -5,12 +5,13 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from fastktd.arrays import Array
 from fastktd.blocks.grid import Block
 from fastktd.cli.outputs import OWN_PREFIX, check_replaceable, fingerprint, text_digest
 from fastktd.io.formats import is_store
-from fastktd.io.zarr_store import StoredArray, remove_partial_writes
+from fastktd.io.zarr_store import remove_partial_writes
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class BlockWriter:
     The chunks themselves cannot tell: Zarr does not write one that equals the fill value.
     """
 
-    array: StoredArray
+    array: Any
     marks: Path
 
     def _mark(self, block: Block) -> Path:
@@ -42,7 +43,7 @@ class StoreOutput:
         self._stem = OWN_PREFIX + text_digest(target.name)
         self._receipt = self._target.with_name(f"{self._stem}.receipt")
         self._folder = self._target.with_name(f"{self._stem}.{recipe}.draft")
-        self.store = self._folder / "store"
+        self.store, self.scratch = self._folder / "store", self._folder / "scratch"
 
     def is_done(self) -> bool:
         """Whether the recipe made the target as it now is. Raises if something there must stay."""
@@ -72,10 +73,11 @@ class StoreOutput:
             create(self.store)
             ready.touch()
 
-    def writer(self, level: str) -> BlockWriter:
-        marks = self._folder / f"done-{text_digest(level)}"
+    def writer(self, name: str, array: Any) -> BlockWriter:
+        """A writer to `array`, that knows what earlier runs wrote under that `name`."""
+        marks = self._folder / f"done-{text_digest(name)}"
         marks.mkdir(exist_ok=True)
-        return BlockWriter(StoredArray.at(self.store / level), marks)
+        return BlockWriter(array, marks)
 
     def publish(self) -> None:
         remove_partial_writes(self.store)

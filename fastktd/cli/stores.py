@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from fastktd import jobs
-from fastktd.blocks.grid import Grid
+from fastktd.arrays import Array
+from fastktd.blocks.grid import Block, Grid
 from fastktd.blocks.overview import Overview
 from fastktd.blocks.plan import Plan
 from fastktd.blocks.pyramid import Reduction
+from fastktd.blocks.rims import Rims, rims_pay
 from fastktd.blocks.stored import StoredSource
 from fastktd.blocks.workers import Work, Workers, workers
 from fastktd.cli.jobs import Job, Mask, Options, Outcome
@@ -74,6 +76,17 @@ def _write(work: Work, writer: BlockWriter, grid: Grid, pool: Workers, report: R
     return earlier
 
 
+def _core(data: StoredArray, block: Block) -> Array:
+    return data[block.core]
+
+
+def _rims(data: StoredArray, grid: Grid, output: StoreOutput, pool: Workers) -> Rims:
+    name = text_digest(grid)
+    rims = Rims.of(data, grid, partial(data.scratch, output.scratch / name))
+    _write(Work(partial(_core, data)), output.writer(name, rims), grid, pool, silent)
+    return rims
+
+
 def _write_smaller_levels(
     output: StoreOutput, levels: list[str], nodata: float | None, pool: Workers
 ) -> None:
@@ -81,7 +94,7 @@ def _write_smaller_levels(
         larger, level = StoredArray.at(output.store / above), StoredArray.at(output.store / name)
         reduction = Reduction(larger, level.shape, nodata)
         work = Work(reduction.read, reduction.means)
-        _write(work, output.writer(name), reduction.grid(level.unit), pool, silent)
+        _write(work, output.writer(name, level), reduction.grid(level.unit), pool, silent)
 
 
 def restore_store(job: Job, options: Options, report: Report) -> Outcome:
@@ -105,8 +118,11 @@ def restore_store(job: Job, options: Options, report: Report) -> Outcome:
         output.begin(
             partial(copy_without_values, job.source, levels=image.levels, dtype=plan.dtype)
         )
+        if rims_pay(grid, data.chunk):
+            source = StoredSource(_rims(data, grid, output, pool), description, data.unit, pool)
         work = Work(source.padded, partial(plan.result, overview=overview, threads=pool.threads))
-        earlier = _write(work, output.writer(image.levels[0]), grid, pool, report)
+        writer = output.writer(image.levels[0], StoredArray.at(output.store / image.levels[0]))
+        earlier = _write(work, writer, grid, pool, report)
         _write_smaller_levels(output, image.levels, content.nodata, pool)
     output.publish()
     notes = {

@@ -31,12 +31,19 @@ class StoredArray:
     folder: Path
     shape: Shape
     dtype: np.dtype
+    chunk: Shape  # is decoded whole
     unit: Shape  # a chunk, or a shard: two writers in one would lose data
 
     @classmethod
     def at(cls, folder: Path) -> "StoredArray":
         array = zarr.open_array(folder, mode="r")
-        return cls(folder.absolute(), array.shape, array.dtype, array.shards or array.chunks)
+        unit = array.shards or array.chunks
+        return cls(folder.absolute(), array.shape, array.dtype, array.chunks, unit)
+
+    def scratch(self, folder: Path, name: str, shape: Shape, chunk: Shape) -> "StoredArray":
+        """An array for entries of this one, as an earlier run may have left it."""
+        zarr.open_array(folder / name, mode="a", shape=shape, chunks=chunk, dtype=self.dtype)
+        return self.at(folder / name)
 
     def __getitem__(self, region: tuple[slice, ...]) -> Array:
         return np.asarray(zarr.open_array(self.folder, mode="r")[region])

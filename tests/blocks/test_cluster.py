@@ -56,10 +56,11 @@ def test_a_killed_worker_costs_nothing_but_time(client, tmp_path):
     np.testing.assert_array_equal(survived, result.compute())
 
 
-def test_the_command_takes_a_scheduler(client, tmp_path, monkeypatch):
+@pytest.mark.parametrize("side", [50, 130])  # the larger chunks need rims
+def test_the_command_takes_a_scheduler(client, side, tmp_path, monkeypatch):
     monkeypatch.setattr("fastktd.blocks.grid.BLOCK_ENTRIES", 200 * 200)
     monkeypatch.chdir(tmp_path)
-    zarr.create_array("in.zarr", data=HOLED, chunks=(50, 50))
+    zarr.create_array("in.zarr", data=HOLED, chunks=(side, side))
     command = ["complete", "in.zarr", "--quality", "fast", "-o"]
     with get_task_stream(client) as tasks:
         for rest in (["here.zarr"], ["there.zarr", "--scheduler", client.scheduler.address]):

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 import fastktd
 from asv_benchmarks import samples
 from fastktd.cli import main
+from fastktd.io.zarr_store import StoredArray
 
 TRUTH = samples.grey((300, 340))
 NOISY = samples.noisy(TRUTH, 0.08)
@@ -47,6 +48,25 @@ def test_an_array_is_denoised_as_in_memory(layout):
     assert samples.rmse(result[:], TRUTH) < 1.006 * samples.rmse(in_memory, TRUTH)
     assert files("in.zarr") == before
     assert not list(Path().glob("*.draft"))
+
+
+@pytest.mark.parametrize(("version", "dtype"), [(2, ">f4"), (2, "bool"), (3, "complex64")])
+def test_large_chunks_give_the_same_result_and_are_decoded_less(version, dtype, monkeypatch):
+    data = np.tile(NOISY - 0.5 > 0 if dtype == "bool" else NOISY, (2, 2)).astype(dtype)
+    read, regions = StoredArray.__getitem__, []
+
+    def noting(array, region):
+        if array.folder.name == "160.zarr":
+            regions.append([(span.start % 160, span.stop - span.start) for span in region])
+        return read(array, region)
+
+    monkeypatch.setattr(StoredArray, "__getitem__", noting)
+    for side in (40, 160):
+        zarr.create_array(f"{side}.zarr", data=data, chunks=(side, side), zarr_format=version)
+        run(f"denoise {side}.zarr -o out{side}.zarr --sigma 0.1")
+    np.testing.assert_array_equal(zarr.open("out160.zarr")[:], zarr.open("out40.zarr")[:])
+    assert all(start == 0 and length <= 160 for spans in regions[1:] for start, length in spans)
+    assert len(regions) == 1 + 2 * 20  # the sample, and each block twice
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -148,14 +168,16 @@ main("denoise in.zarr -o out.zarr --quality fast --threads 1".split())
 """
 
 
-def test_a_killed_run_is_carried_on():
+# With the larger chunks it is killed while it sets the rims aside.
+@pytest.mark.parametrize(("side", "note"), [(40, "carried on after 2 of"), (160, "noise sigma")])
+def test_a_killed_run_is_carried_on(side, note):
     data = np.tile(NOISY, (2, 2))
     data[:, :400] = data[:250] = 0  # the first blocks write no chunk
-    zarr.create_array("in.zarr", data=data, chunks=(40, 40))
+    zarr.create_array("in.zarr", data=data, chunks=(side, side))
     killed = subprocess.run([sys.executable, "-c", _KILLED_IN_THE_THIRD_BLOCK], check=False)
     assert killed.returncode == -signal.SIGKILL
     assert not Path("out.zarr").exists()
-    assert "carried on after 2 of" in run("denoise in.zarr -o out.zarr")
+    assert note in run("denoise in.zarr -o out.zarr")
     run("denoise in.zarr -o whole.zarr")
     assert files("out.zarr") == files("whole.zarr")
 
