@@ -78,6 +78,7 @@ def main():
         zarr.create_array(folder / "small.zarr", data=samples.noisy(tile, SIGMA))
         run_command(folder / "small.zarr", folder / "compiled.zarr", quality)
         write_volume(folder / "noisy.zarr", tile, side)
+        os.sync()  # or the command would wait for the disk to take its input, too
         seconds, peak = run_command(folder / "noisy.zarr", folder / "clean.zarr", quality)
         noisy, clean = (zarr.open(folder / f"{n}.zarr")[region] for n in ("noisy", "clean"))
     in_memory, in_memory_seconds = run_in_memory(noisy, quality)

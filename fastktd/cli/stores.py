@@ -22,7 +22,7 @@ from fastktd.cli.restoring import HOW_TO_MARK_GAPS, as_asked
 from fastktd.cli.store_outputs import BlockWriter, StoreOutput
 from fastktd.io import formats, limits
 from fastktd.io.content import Content
-from fastktd.io.zarr_store import StoredArray, copy_without_values, find_image
+from fastktd.io.zarr_store import StoredArray, copy_without_values, few_chunks_at_once, find_image
 from fastktd.method import DEFAULT_QUALITY
 from fastktd.progress import Report, silent
 
@@ -109,7 +109,7 @@ def restore_store(job: Job, options: Options, report: Report) -> Outcome:
         note = f"{job.target} was already made from the same input, mask and options"
         return Outcome("skipped", notes=(note,))
     data = StoredArray.at(job.source / image.levels[0])
-    with workers(options.scheduler, options.threads) as pool:
+    with workers(options.scheduler, options.threads) as pool, few_chunks_at_once():
         source = StoredSource(data, description, data.unit, pool)
         task = _library_job(options, content)
         plan = Plan.of(task, source, options.keywords.get("dtype"), options.threads)

@@ -5,7 +5,7 @@ import os
 import shutil
 import struct
 import warnings
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -19,6 +19,11 @@ from fastktd.casting import cast
 from fastktd.io.content import Content, choose, describe
 
 _METADATA = ("zarr.json", ".zarray", ".zattrs")
+
+
+def few_chunks_at_once() -> AbstractContextManager[Any]:
+    """Zarr's default of ten takes half as much CPU again, and much memory if chunks are large."""
+    return zarr.config.set({"async.concurrency": 2})
 
 
 @dataclass(frozen=True)
