@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise, product
+from statistics import median_low
 from typing import NamedTuple
 
 from fastktd.arrays import Shape
@@ -12,6 +13,8 @@ from fastktd.arrays import Shape
 BLOCK_ENTRIES = 1 << 24
 # A block is at least this many margins long, or most of the work would be thrown away.
 _LEAST_MARGINS = 4
+# Dask's chunks are joined up to this share of a block, while this many are left to run at once.
+_JOINED_SHARE, _FEWEST_JOINED = 1 / 8, 16
 _PART_STEP = 16  # the parts of an oversized block are multiples of this long
 
 Region = tuple[slice, ...]
@@ -43,15 +46,17 @@ class Grid:
 
     @classmethod
     def merging(cls, chunks: Chunks, margin: Shape) -> "Grid":
-        """Dask's `chunks`, joined where they are too short for `margin`."""
-        edges = []
-        for sizes, reach in zip(chunks, margin, strict=True):
-            length, kept = sum(sizes), [0]
+        """Dask's `chunks`, joined where `margin` would add much to their work."""
+        shape, usual = tuple(map(sum, chunks)), tuple(max(median_low(c), 1) for c in chunks)
+        share = min(_JOINED_SHARE, math.prod(shape) / _FEWEST_JOINED / BLOCK_ENTRIES)
+        wanted, edges = cls.growing(shape, usual, margin, share=share).edges, []
+        for sizes, length, (_, least, *_), reach in zip(chunks, shape, wanted, margin, strict=True):
+            kept = [0]
             for edge in accumulate(sizes):
-                if edge - kept[-1] >= max(_LEAST_MARGINS * reach, 1) and edge < length - reach:
+                if edge - kept[-1] >= least and edge < length - reach:
                     kept.append(edge)
             edges.append((*kept, length))
-        return cls(tuple(map(sum, chunks)), tuple(edges), margin)
+        return cls(shape, tuple(edges), margin)
 
     @classmethod
     def growing(

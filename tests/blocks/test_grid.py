@@ -25,6 +25,16 @@ def test_short_chunks_are_merged_and_long_ones_kept():
     assert grid.chunks == ((8, 8, 4), (50, 53), (3,), (2, 2))
 
 
+@pytest.mark.parametrize(
+    ("side", "chunk", "block"), [(512, 128, 128), (2048, 128, 512), (65536, 512, 1024)]
+)
+def test_small_chunks_are_joined_into_bounded_blocks_while_many_are_left(side, chunk, block):
+    grid = Grid.merging(((chunk,) * (side // chunk),) * 2, (32, 32))
+    assert set(grid.chunks[0]) == {block}
+    assert len(grid) >= 16
+    assert math.prod(map(max, grid.chunks)) <= BLOCK_ENTRIES / 8
+
+
 def test_blocks_of_a_volume_are_cubes():
     assert next(iter(Grid.growing((4096,) * 3, (64,) * 3, (12,) * 3))).core == (slice(0, 256),) * 3
 
