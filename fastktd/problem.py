@@ -100,7 +100,7 @@ class Problem:
 
     def _kept(self, replace: Bools, dtype: np.dtype) -> Array:
         """A copy of the user's array as `dtype`, right wherever `replace` is false."""
-        if dtype == self.data.dtype:
+        if dtype == self.data.dtype and not replace.all():
             return self.data.copy()
         result = np.empty(self.data.shape, dtype)
         pairs = zip(self.layout.parts(self.data), self.layout.parts(result), strict=True)

@@ -81,10 +81,11 @@ def _filter(values: Floats, amplitudes: Sequence[Floats], apply: np.ufunc) -> No
         plane[...] = idctn(transformed, axes=axes, overwrite_x=True)
 
 
-def _mixed(values: Floats, matrix: Doubles) -> Floats:
+def _mixed(values: Floats, matrix: Doubles, overwrite: bool = False) -> Floats:
     """`matrix` times the channels of `values`; a vector stands for a diagonal matrix."""
     if matrix.ndim == 1:
-        return values * matrix.astype(np.float32).reshape(-1, *[1] * (values.ndim - 1))
+        factors = matrix.astype(np.float32).reshape(-1, *[1] * (values.ndim - 1))
+        return np.multiply(values, factors, out=values if overwrite else None)
     return np.tensordot(matrix.astype(np.float32), values, 1)
 
 
@@ -165,7 +166,7 @@ def whiten(problem: Problem, noise: Noise) -> tuple[Floats, Callable[[Floats], F
     def restore(clean: Floats) -> Floats:
         if colour:
             colour(clean)
-        clean = _mixed(clean, backward)
+        clean = _mixed(clean, backward, overwrite=True)
         if curves:
             clean = bend(clean, [curve[2:] for curve in curves])
         if noise.roughness:
