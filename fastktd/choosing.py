@@ -6,6 +6,7 @@ from typing import Any
 from fastktd.kernels.threads import hold_blas
 from fastktd.method import Denoiser, Enhancer, Filler, Quality
 from fastktd.problem import Problem
+from fastktd.series import series_axes
 
 # Each name is also that of the method's package, which is imported only when it is chosen.
 _DENOISERS = {"grouped": "Grouped", "lowrank": "LowRank", "lrd": "LRD"}
@@ -48,7 +49,6 @@ def settled_filler(method: str | Filler, problem: Problem, quality: Quality) -> 
     if not (method == "auto" and triable and settled.may_not_suit(problem)):
         return settled
     from fastktd.blending import tried
-    from fastktd.lowrank.series import series_axes
 
     lowrank = filler("lowrank", problem)
     if series_axes(problem.values, problem.observed, ()) != [0]:

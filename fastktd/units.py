@@ -6,6 +6,7 @@ from fastktd.arrays import Shape
 from fastktd.containers import Description
 from fastktd.layout import Layout
 from fastktd.problem import Problem
+from fastktd.series import series_axes
 
 # A matrix may be a table if a side is at most this long, and the other this many times longer.
 _MOST_COLUMNS, _NARROW = 256, 2
@@ -24,8 +25,6 @@ def with_units_axis(
     columns = shape.index(min(shape))
     if layout.channel_axis is not None or columns in layout.unordered_axes:
         return description
-    from fastktd.lowrank.series import series_axes
-
     problem = sample()
     found = series_axes(problem.values, problem.observed, problem.unordered)
     if layout.inner_axis(columns) not in found:

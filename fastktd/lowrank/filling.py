@@ -9,12 +9,13 @@ from fastktd.arrays import Bools, Floats
 from fastktd.lowrank.gaussian import PRIORS, Gaussian
 from fastktd.lowrank.linear import Linear, interpolated
 from fastktd.lowrank.polyadic import Polyadic
-from fastktd.lowrank.series import Standardised, others, series_axes
+from fastktd.lowrank.standardising import Standardised
 from fastktd.lowrank.tiles import Frame, Tile, each_tile, in_threads, tiles
 from fastktd.lowrank.trial import better_on_a_line, blends, gap_kinds, hidden_entries
 from fastktd.problem import Problem
 from fastktd.progress import Report, part
 from fastktd.rough import rough_fill
+from fastktd.series import others, series_axes
 
 # With fewer hidden entries, or runs of hidden slices, than this, the weights would be chance.
 _FEWEST_HIDDEN, _FEWEST_HIDDEN_RUNS = 4, 5

@@ -15,8 +15,8 @@ import numpy as np
 from fastktd.arrays import Bools, Floats, Shape
 from fastktd.lowrank import bases
 from fastktd.lowrank.bases import Factor
-from fastktd.lowrank.series import others
 from fastktd.lowrank.tiles import DENSE_SIDE
+from fastktd.series import others
 
 
 class Prior(NamedTuple):

@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.optimize import nnls
 
 from fastktd.arrays import Array, Bools, Doubles, Shape
-from fastktd.lowrank.series import others
+from fastktd.series import others
 
 # Enough to rank the models, and few enough that they learn nearly what they would from all.
 _HIDDEN_SHARE = 0.08

@@ -8,65 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastktd.arrays import Array, Bools, Doubles, Floats
+from fastktd.arrays import Bools, Doubles, Floats
+from fastktd.series import FEWEST_TO_JUDGE, inner_spread, moments, others, sums
 
 # A series' few largest deviations are wild if they exceed the next one this many times over.
 # A real peak has flanks, and so no such jump.
-_WILD_JUMP, _MOST_WILD, _ENTRIES_PER_WILD, _FEWEST_TO_JUDGE = 30, 8, 100, 8
+_WILD_JUMP, _MOST_WILD, _ENTRIES_PER_WILD = 30, 8, 100
 # So many equal entries, and no others, make a series constant.
 _FEWEST_CONSTANT = 4
 # The variance of log(variance), times the count: 2 for Gaussian data, and real tails are heavier.
 _LOG_VARIANCE_NOISE = 4.0
-# Slices are in different units if their variances jump from one to the next, and are usually
-# smaller than those along the other axes, by about this natural logarithm: a factor of 100.
-_UNITS_APART = 4.6
-
-
-def others(array: Array, axis: int) -> tuple[int, ...]:
-    return tuple(other for other in range(array.ndim) if other != axis)
-
-
-def _sums(array: Array, axis: int) -> Doubles:
-    return array.sum(others(array, axis), np.float64, keepdims=True)
-
-
-def _moments(values: Floats, observed: Bools, axis: int) -> tuple[Doubles, Doubles, Doubles]:
-    """Each series' count, mean and variance."""
-    count = _sums(observed, axis)
-    mean = _sums(values, axis) / np.maximum(count, 1)
-    squares = values - mean.astype(np.float32)
-    squares *= observed
-    np.square(squares, out=squares)
-    return count, mean, _sums(squares, axis) / np.maximum(count - 1, 1)
-
-
-def _inner_spread(values: Floats, observed: Bools, axis: int) -> float:
-    variance = _moments(values, observed, axis)[2]
-    return float(np.median(np.log(variance[variance > 0]))) if variance.any() else np.inf
-
-
-def series_axes(values: Floats, observed: Bools, unordered: Sequence[int]) -> list[int]:
-    """The channels, the `unordered` axes, and any other whose slices are in different units.
-
-    In samples × quantities, it is natural to call only the samples unordered.
-    """
-    found = [0, *unordered]
-    for axis in sorted(set(range(values.ndim)) - set(found)):
-        if values.size < _FEWEST_TO_JUDGE * values.shape[axis]:
-            continue
-        count, _, variance = _moments(values, observed, axis)
-        logs = np.log(variance[variance > 0])
-        if (
-            count.min() < _FEWEST_TO_JUDGE
-            or logs.size < 2
-            or np.mean(np.diff(logs) ** 2) < _UNITS_APART
-        ):
-            continue
-        across = unordered or others(values, axis)
-        within = min(_inner_spread(values, observed, other) for other in across)
-        if np.median(logs) < within - _UNITS_APART < np.inf:
-            found.append(axis)
-    return found
 
 
 def _wild(values: Floats, observed: Bools, axis: int) -> Bools:
@@ -83,13 +34,13 @@ def _wild(values: Floats, observed: Bools, axis: int) -> Bools:
     upper, lower = (ranked[series, np.maximum(last - places - down, 0)] for down in (0, 1))
     del ranked
     jumps = (upper > _WILD_JUMP * lower) & (places * _ENTRIES_PER_WILD <= last)
-    limit = np.where(jumps & (count[:, None] >= _FEWEST_TO_JUDGE), upper, np.inf).min(1)
+    limit = np.where(jumps & (count[:, None] >= FEWEST_TO_JUDGE), upper, np.inf).min(1)
     deviations = values - median.reshape(per_series)
     wild = (np.abs(deviations, out=deviations) >= limit.reshape(per_series)) & observed
     if wild.any():
         for across in others(values, axis):  # a whole column of them is a quantity in larger units
-            found = _sums(wild, across)
-            wild &= (found < 3) | (2 * found < _sums(observed, across))
+            found = sums(wild, across)
+            wild &= (found < 3) | (2 * found < sums(observed, across))
     return wild
 
 
@@ -106,7 +57,7 @@ def _pooled(estimates: Doubles, noise: Doubles, known: Bools) -> tuple[Doubles, 
 
 def _offsets_and_scales(values: Floats, observed: Bools, axis: int) -> tuple[Floats, Floats]:
     """A constant series gets a scale of zero."""
-    count, mean, variance = _moments(values, observed, axis)
+    count, mean, variance = moments(values, observed, axis)
     varies, scale = variance > 0, np.zeros_like(variance)
     if varies.any():
         logs = np.log(np.where(varies, variance, 1))
@@ -129,7 +80,7 @@ class Standardised:
         """The axis that explains most goes first: its scales would spoil another's offsets."""
         axes = [axis for axis in axes if values.shape[axis] > 1] or axes[:1]
         if len(axes) > 1:
-            axes = sorted(axes, key=lambda axis: _inner_spread(values, observed, axis))
+            axes = sorted(axes, key=lambda axis: inner_spread(values, observed, axis))
         observed = observed & ~_wild(values, observed, axes[0])
         values, steps = values * observed, []
         for axis in axes:
