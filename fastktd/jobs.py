@@ -154,7 +154,7 @@ class NoisyFilling(Filling):
             estimate,
             self.replaced(problem),
             dtype,
-            nonnegative=problem.scaling.nonnegative,
+            keep_sign=True,
             keep_means=self._denoising.keeps_means(problem),
         )
 

@@ -12,6 +12,7 @@ from fastktd.casting import cast, checked_dtype, even_thresholds
 from fastktd.layout import ChannelAxis, Layout, slabs
 from fastktd.marks import checked_mask, equals_nodata, find_gaps, given_masks, is_masked
 from fastktd.scaling import Scaling
+from fastktd.series import resting_on_zero
 
 NOTHING_OBSERVED = "data has no observed entry: every one is a gap or is ignored"
 # Below this share, picking entries out is quicker than converting all of a slab.
@@ -62,7 +63,7 @@ class Problem:
 
     def filled(self, estimate: Floats, dtype: DTypeLike | None = None) -> Array:
         """The user's array with its gaps taken from `estimate`."""
-        return self.merged(estimate, self.gaps, dtype, nonnegative=self.scaling.nonnegative)
+        return self.merged(estimate, self.gaps, dtype, keep_sign=True)
 
     def merged(
         self,
@@ -70,17 +71,19 @@ class Problem:
         replace: Bools,
         dtype: DTypeLike | None = None,
         *,
-        nonnegative: bool = False,
+        keep_sign: bool = False,
         keep_means: bool = False,
     ) -> Array:
         """The user's array with the entries marked in `replace` taken from `estimate`.
 
+        `keep_sign` gives nonnegative data, and series that rest on zero, no negative entry.
         `keep_means` rounds to integers in a way that preserves local averages.
         """
         result = self._kept(replace, checked_dtype(dtype, self.data.dtype))
         exact = _working_dtype(self.data.real.dtype, result.real.dtype)
         real, largest = not np.iscomplexobj(result), np.finfo(exact).max
-        limits = 0 if nonnegative and real else -largest, largest
+        limits = 0 if keep_sign and real and self.scaling.nonnegative else -largest, largest
+        resting = self._resting() if keep_sign and real else None
         origin = np.broadcast_to(self.origin.astype(exact), replace.shape)
         for channels, target in self.layout.parts(result):
             for slab in slabs(target.shape):
@@ -91,12 +94,23 @@ class Problem:
                 pick: Any = np.unravel_index(np.flatnonzero(here), here.shape) if few else ...
                 offset = origin[channels][slab][pick]
                 new = _unscaled(estimate[channels][slab][pick], self.scaling.scale, offset, limits)
+                if resting is not None:
+                    np.maximum(new, 0, out=new, where=resting[slab][pick])
                 dither = keep_means and result.dtype.kind in "iu"
                 thresholds = even_thresholds(slab)[pick] if dither else None
                 new = cast(new, target.dtype, self.nodata if real else None, thresholds)
                 whole = few or count == here.size
                 target[slab][pick] = new if whole else np.where(here, new, target[slab])
         return result
+
+    def _resting(self) -> Bools | None:
+        """In a table with negative entries, where its series rest on zero."""
+        if self.scaling.nonnegative or not self.unordered:
+            return None
+        data, found = self.layout.inward(self.data), np.zeros_like(self.observed)
+        for axis in (0, *self.unordered):
+            found |= resting_on_zero(data, self.observed, axis)
+        return found
 
     def _kept(self, replace: Bools, dtype: np.dtype) -> Array:
         """A copy of the user's array as `dtype`, right wherever `replace` is false."""

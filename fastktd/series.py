@@ -11,6 +11,8 @@ FEWEST_TO_JUDGE = 8
 # Slices are in different units if their variances jump from one to the next, and are usually
 # smaller than those along the other axes, by about this natural logarithm: a factor of 100.
 _UNITS_APART = 4.6
+# Zero is a series' floor, and not just its least value so far, if this share of it lies there.
+_AT_FLOOR = 0.02
 
 
 def others(array: Array, axis: int) -> tuple[int, ...]:
@@ -58,3 +60,13 @@ def series_axes(values: Floats, observed: Bools, unordered: Sequence[int]) -> li
         if np.median(logs) < within - _UNITS_APART < np.inf:
             found.append(axis)
     return found
+
+
+def resting_on_zero(data: Array, observed: Bools, axis: int) -> Bools:
+    """The series that are often zero and never negative, like rainfall beside temperature.
+
+    Slices that are few entries long for their number are samples, whose entries differ in kind.
+    """
+    zeros, count = sums((data == 0) & observed, axis), sums(observed, axis)
+    long = count >= 2 * max(data.shape[axis], FEWEST_TO_JUDGE)
+    return long & (zeros > 1 + _AT_FLOOR * count) & (sums((data < 0) & observed, axis) == 0)

@@ -7,6 +7,7 @@ import fastktd
 from asv_benchmarks import samples
 from fastktd import LowRank
 from fastktd.lowrank import tiles
+from fastktd.series import resting_on_zero
 from tests.reference.lowrank import linear, outer_sum
 
 
@@ -193,3 +194,29 @@ def test_memory_beyond_the_tiles_is_a_few_times_the_input():
 def test_bad_settings_are_named(setting):
     with pytest.raises(ValueError, match=f"{next(iter(setting))} must be a whole number"):
         LowRank(**setting)
+
+
+@pytest.mark.parametrize("sigma", [None, 0.05])
+@pytest.mark.parametrize("axes", [{"unordered_axes": 1}, {"unordered_axes": 0, "channel_axis": 1}])
+def test_rain_beside_temperature_is_never_negative(axes, sigma):
+    wave = np.sin(np.arange(600) / 20)
+    truth = np.stack([np.maximum(wave, 0), wave, wave + 0.8, -wave], axis=1)
+    lost = np.random.default_rng(0).random(truth.shape) < 0.2
+    lost[:, 2] = False
+    filled = fastktd.complete(np.where(lost, np.nan, truth), sigma, **axes)
+    assert filled[:, 0].min() == 0
+    assert (np.where(lost, filled, 0).min(0)[[1, 3]] < -0.9).all()
+
+
+def test_a_series_that_only_touches_zero_does_not_rest_on_it():
+    ramp = np.arange(100.0)
+    series = np.stack([np.maximum(ramp - 10, 0), ramp, ramp + 1, np.r_[-1, ramp[1:] // 10]])
+    found = resting_on_zero(series, np.ones(series.shape, bool), 0)
+    assert found.ravel().tolist() == [True, False, False, False]
+
+
+def test_a_sample_with_many_zeros_may_still_get_a_negative_fill():
+    counts = np.random.default_rng(0).poisson(0.7, (200, 20)).astype(float)
+    counts[:, 0] = -1 - counts[:, 1]
+    counts[::5, 0] = np.nan
+    assert fastktd.complete(counts, unordered_axes=(0, 1))[:, 0].max() < 0
