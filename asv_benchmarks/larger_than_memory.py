@@ -1,6 +1,6 @@
 """Denoise a Zarr volume far larger than the memory that it takes, and compare with an array.
 
-    python -m asv_benchmarks.larger_than_memory --quality fast
+    python -m asv_benchmarks.larger_than_memory
 
 Linux only. It writes two volumes of 4·side³ bytes to a temporary folder, and deletes them.
 """
@@ -64,7 +64,7 @@ def run_in_memory(noisy, quality):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--side", type=int, default=1024, help=f"a multiple of {TILE}")
-    parser.add_argument("--quality", choices=["fast", "balanced", "best"], default="fast")
+    parser.add_argument("--quality", choices=["fast", "balanced", "best"], default="balanced")
     parser.add_argument("--folder", help="where the temporary folder goes")
     options = parser.parse_args()
     side, quality, tile = options.side, options.quality, samples.volume((TILE,) * 3)

@@ -75,7 +75,7 @@ class Source(ABC):
     def _mask_slice(self, name: str, region: Region) -> Any:
         mask = self.masks[name]
         spans = (span for span, n in zip(region, self.aligned[name], strict=True) if n > 1)
-        part = mask[tuple(next(spans) if n > 1 else slice(None) for n in mask.shape)]
+        part = mask[tuple(next(spans) if n > 1 else slice(0, 1) for n in mask.shape)]
         return part.reshape(tuple(map(min, self.aligned[name], shape_of(region))))
 
     def read(self, regions: list[Region]) -> list[Piece]:

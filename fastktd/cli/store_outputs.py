@@ -4,14 +4,15 @@ import os
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from fastktd.arrays import Array
-from fastktd.blocks.grid import Block
+from fastktd.blocks.grid import Block, Grid
+from fastktd.blocks.rims import Rims
 from fastktd.cli.outputs import OWN_PREFIX, check_replaceable, fingerprint, text_digest
 from fastktd.io.formats import is_store
-from fastktd.io.zarr_store import remove_partial_writes
+from fastktd.io.zarr_store import StoredArray, remove_partial_writes
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class BlockWriter:
     The chunks themselves cannot tell: Zarr does not write one that equals the fill value.
     """
 
-    array: Any
+    array: StoredArray | Rims
     marks: Path
 
     def _mark(self, block: Block) -> Path:
@@ -43,7 +44,7 @@ class StoreOutput:
         self._stem = OWN_PREFIX + text_digest(target.name)
         self._receipt = self._target.with_name(f"{self._stem}.receipt")
         self._folder = self._target.with_name(f"{self._stem}.{recipe}.draft")
-        self.store, self.scratch = self._folder / "store", self._folder / "scratch"
+        self.store = self._folder / "store"
 
     def is_done(self) -> bool:
         """Whether the recipe made the target as it now is. Raises if something there must stay."""
@@ -73,11 +74,16 @@ class StoreOutput:
             create(self.store)
             ready.touch()
 
-    def writer(self, name: str, array: Any) -> BlockWriter:
-        """A writer to `array`, that knows what earlier runs wrote under that `name`."""
-        marks = self._folder / f"done-{text_digest(name)}"
+    def writer(self, level: str) -> BlockWriter:
+        marks = self._folder / f"done-{text_digest(level)}"
         marks.mkdir(exist_ok=True)
-        return BlockWriter(array, marks)
+        return BlockWriter(StoredArray.at(self.store / level), marks)
+
+    def rims_writer(self, array: StoredArray, grid: Grid) -> BlockWriter:
+        """The marks lie with the rims, so that deleting them to make room loses only time."""
+        folder = self._folder / f"rims-{text_digest(array.folder, grid)}"
+        folder.mkdir(exist_ok=True)
+        return BlockWriter(Rims.of(array, grid, partial(array.scratch, folder)), folder)
 
     def publish(self) -> None:
         remove_partial_writes(self.store)

@@ -12,7 +12,7 @@ from fastktd.blocks.grid import Block, Grid
 from fastktd.blocks.overview import Overview
 from fastktd.blocks.plan import Plan
 from fastktd.blocks.pyramid import Reduction
-from fastktd.blocks.rims import Rims, rims_pay
+from fastktd.blocks.rims import rims_pay
 from fastktd.blocks.stored import StoredSource
 from fastktd.blocks.workers import Work, Workers, workers
 from fastktd.cli.jobs import Job, Mask, Options, Outcome
@@ -24,7 +24,9 @@ from fastktd.io import formats, limits
 from fastktd.io.content import Content
 from fastktd.io.zarr_store import StoredArray, copy_without_values, few_chunks_at_once, find_image
 from fastktd.method import DEFAULT_QUALITY
-from fastktd.progress import Report, silent
+from fastktd.progress import Report, part, silent
+
+_RIMS_SHARE = 0.02  # of the progress bar
 
 
 def _library_job(options: Options, content: Content) -> jobs.Job:
@@ -80,11 +82,18 @@ def _core(data: StoredArray, block: Block) -> Array:
     return data[block.core]
 
 
-def _rims(data: StoredArray, grid: Grid, output: StoreOutput, pool: Workers) -> Rims:
-    name = text_digest(grid)
-    rims = Rims.of(data, grid, partial(data.scratch, output.scratch / name))
-    _write(Work(partial(_core, data)), output.writer(name, rims), grid, pool, silent)
-    return rims
+def _with_rims(
+    source: StoredSource, grid: Grid, output: StoreOutput, pool: Workers, report: Report
+) -> StoredSource:
+    """`source`, with rims for the data and for each mask whose chunks call for them."""
+    arrays = {"data": source.data} | source.masks
+    for name, array in arrays.items():
+        whole = isinstance(array, StoredArray) and array.shape == grid.shape
+        if whole and rims_pay(grid, array.chunk):
+            writer = output.rims_writer(array, grid)
+            _write(Work(partial(_core, array)), writer, grid, pool, report)
+            arrays[name], report = writer.array, silent
+    return StoredSource(arrays.pop("data"), source.keywords | arrays, source.unit, pool)
 
 
 def _write_smaller_levels(
@@ -94,7 +103,7 @@ def _write_smaller_levels(
         larger, level = StoredArray.at(output.store / above), StoredArray.at(output.store / name)
         reduction = Reduction(larger, level.shape, nodata)
         work = Work(reduction.read, reduction.means)
-        _write(work, output.writer(name, level), reduction.grid(level.unit), pool, silent)
+        _write(work, output.writer(name), reduction.grid(level.unit), pool, silent)
 
 
 def restore_store(job: Job, options: Options, report: Report) -> Outcome:
@@ -118,11 +127,10 @@ def restore_store(job: Job, options: Options, report: Report) -> Outcome:
         output.begin(
             partial(copy_without_values, job.source, levels=image.levels, dtype=plan.dtype)
         )
-        if rims_pay(grid, data.chunk):
-            source = StoredSource(_rims(data, grid, output, pool), description, data.unit, pool)
+        source = _with_rims(source, grid, output, pool, part(report, 0, _RIMS_SHARE))
         work = Work(source.padded, partial(plan.result, overview=overview, threads=pool.threads))
-        writer = output.writer(image.levels[0], StoredArray.at(output.store / image.levels[0]))
-        earlier = _write(work, writer, grid, pool, report)
+        writer = output.writer(image.levels[0])
+        earlier = _write(work, writer, grid, pool, part(report, _RIMS_SHARE, 1))
         _write_smaller_levels(output, image.levels, content.nodata, pool)
     output.publish()
     notes = {

@@ -51,7 +51,14 @@ class StoredArray:
         return self.at(folder / name)
 
     def __getitem__(self, region: tuple[slice, ...]) -> Array:
-        return np.asarray(zarr.open_array(self.folder, mode="r")[region])
+        array = zarr.open_array(self.folder, mode="r")
+        try:
+            return np.asarray(array[region])
+        except MemoryError:
+            raise
+        except Exception as error:  # each codec has errors of its own, and none names the chunk
+            spans = ", ".join(f"{span.start}:{span.stop}" for span in region)
+            raise ValueError(f"cannot read [{spans}] of {self.folder}: {error}") from error
 
     def __setitem__(self, region: tuple[slice, ...], values: Array) -> None:
         """Write whole units, and wait until they are on the disk."""

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -67,6 +68,23 @@ def test_large_chunks_give_the_same_result_and_are_decoded_less(version, dtype, 
     np.testing.assert_array_equal(zarr.open("out160.zarr")[:], zarr.open("out40.zarr")[:])
     assert all(start == 0 and length <= 160 for spans in regions[1:] for start, length in spans)
     assert len(regions) == 1 + 2 * 20  # the sample, and each block twice
+
+
+def test_rims_that_were_deleted_are_made_again_for_the_data_and_a_mask(monkeypatch):
+    data = np.tile(NOISY, (2, 2))[None]
+    zarr.create_array("in.zarr", data=data, chunks=(1, 160, 160))
+    zarr.create_array("mask.zarr", data=data > 0.8, chunks=(1, 160, 160))
+    np.save("mask.npy", data > 0.8)
+    with monkeypatch.context() as broken:
+        broken.setattr("fastktd.blocks.plan.Plan.result", lambda *_, **__: 1 / 0)
+        run("denoise in.zarr --ignore mask.zarr -o out.zarr", 1)
+    rims = list(Path().glob(".*.draft/rims-*"))
+    assert len(rims) == 2
+    shutil.rmtree(rims[0])
+    run("denoise in.zarr --ignore mask.zarr -o out.zarr")
+    monkeypatch.setattr("fastktd.blocks.rims._MOST_DECODINGS", np.inf)
+    run("denoise in.zarr --ignore mask.npy -o direct.zarr")
+    assert files("out.zarr") == files("direct.zarr")
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -147,7 +165,9 @@ def test_nothing_is_replaced_unasked():
 def test_a_damaged_store_fails_and_leaves_no_output():
     zarr.create_array("in.zarr", data=NOISY, chunks=(100, 100))
     Path("in.zarr/c/2/2").write_bytes(b"cut")
-    assert "failed" in run("denoise in.zarr -o out.zarr", 1)
+    assert f"[0:300, 0:340] of {Path('in.zarr').absolute()}" in run(
+        "denoise in.zarr -o out.zarr", 1
+    )
     Path("in.zarr/zarr.json").write_text("{")
     assert "cannot read it as Zarr" in run("denoise in.zarr -o out.zarr", 1)
     assert not Path("out.zarr").exists()
