@@ -19,7 +19,7 @@ from fastktd.progress import Report
 # Irrational steps move the grid of references to a new place in every pass, on each axis.
 _GRID_STEPS = (0.618034, 0.381966, 0.754878, 0.569840, 0.819173)
 # Workers wait for each other after a launch, and only then can Python see Ctrl-C. So each gets
-# about this many multiplications in one, which take a twentieth of a second, or this many tiles.
+# about this many multiplications a channel in one, and at least this many tiles.
 _LAUNCH_WORK, _LEAST_TILES = 1e9, 32
 
 
