@@ -61,17 +61,12 @@ class Canvas:
         self.view(flat)[...] = values
         return flat
 
-    def correlated(
-        self, source: Floats, first: Floats, second: Floats, taps: Sequence[Floats]
-    ) -> Floats:
-        """`source` correlated with one odd-sized filter an axis.
-
-        Results go by turns to `first` and `second`, which may be `source`. Returns the last.
-        """
-        for along, stride in zip(taps, self.strides, strict=True):
-            convolve_lines(source, first, along, self.plane, stride)
-            source, first, second = first, second, first
-        return source
+    def correlate(self, source: Floats, taps: Floats, out: Floats, spare: Floats) -> None:
+        """Correlate `source` with odd `taps` along every axis, into `out`. Overwrites `spare`."""
+        target, other = (out, spare) if len(self.strides) % 2 else (spare, out)
+        for stride in self.strides:
+            convolve_lines(source, target, taps, self.plane, stride)
+            source, target, other = target, other, target
 
     def spread(self, plane: Floats, taps: Sequence[Floats]) -> None:
         """Spread each entry of `plane` over the patch that starts at it, weighted by `taps`."""

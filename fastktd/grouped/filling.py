@@ -50,15 +50,10 @@ class _Refiner:
 
     def _guide(self, width: float) -> Floats:
         """What patches are matched on: early estimates are too speckled to use as they are."""
-        leading, spare, axes = (
-            self.estimate[: self.modelled],
-            self.sums[: self.modelled],
-            len(self.canvas.shape),
-        )
+        leading, spare = self.estimate[: self.modelled], self.sums[: self.modelled]
         if width < _LEAST_BLUR:
             return leading
-        turns = (self.blurred, spare) if axes % 2 else (spare, self.blurred)
-        self.canvas.correlated(leading, *turns, [gaussian_taps(width, 2)] * axes)
+        self.canvas.correlate(leading, gaussian_taps(width, 2), self.blurred, spare)
         clear(spare)
         return self.blurred
 
