@@ -165,9 +165,9 @@ def test_nothing_is_replaced_unasked():
 def test_a_damaged_store_fails_and_leaves_no_output():
     zarr.create_array("in.zarr", data=NOISY, chunks=(100, 100))
     Path("in.zarr/c/2/2").write_bytes(b"cut")
-    assert f"[0:300, 0:340] of {Path('in.zarr').absolute()}" in run(
-        "denoise in.zarr -o out.zarr", 1
-    )
+    output = run("denoise in.zarr -o out.zarr", 1)
+    assert "failed" in output
+    assert f"[0:300, 0:340] of {Path('in.zarr').absolute()}" in output
     Path("in.zarr/zarr.json").write_text("{")
     assert "cannot read it as Zarr" in run("denoise in.zarr -o out.zarr", 1)
     assert not Path("out.zarr").exists()
