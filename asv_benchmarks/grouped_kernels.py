@@ -15,10 +15,10 @@ from numba import njit
 from threadpoolctl import threadpool_limits
 
 import fastktd
-from fastktd.grouped.sweep import Sweep
 from fastktd.kernels import dense, patches
 from fastktd.kernels.conditioning import Conditioning
 from fastktd.kernels.shrinking import Shrinkage
+from fastktd.methods.grouped.sweep import Sweep
 
 from . import samples
 

@@ -5,9 +5,9 @@ import time
 import numpy as np
 
 import fastktd
-from fastktd.ktd.canvas import Canvas
-from fastktd.ktd.start import Basis, sample_tiles
-from fastktd.ktd.updates import Penalties, Updater, laplacian_bands, sweep
+from fastktd.methods.ktd.canvas import Canvas
+from fastktd.methods.ktd.start import Basis, sample_tiles
+from fastktd.methods.ktd.updates import Penalties, Updater, laplacian_bands, sweep
 
 from . import samples
 

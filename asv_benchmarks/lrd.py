@@ -3,11 +3,11 @@
 import numpy as np
 
 import fastktd
-from fastktd.kernels.threads import budget
-from fastktd.lrd.filters import dct_bank
-from fastktd.lrd.priors import Priors
-from fastktd.lrd.solver import Fit
-from fastktd.lrd.tiling import Tiling
+from fastktd.methods.lrd.filters import dct_bank
+from fastktd.methods.lrd.priors import Priors
+from fastktd.methods.lrd.solver import Fit
+from fastktd.methods.lrd.tiling import Tiling
+from fastktd.runtime.threads import budget
 
 from . import lrd_effects, lrd_numpy, samples
 

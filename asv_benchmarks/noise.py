@@ -5,7 +5,7 @@ from scipy.ndimage import gaussian_filter
 
 import fastktd
 from fastktd.noise import given, whiten
-from fastktd.problem import prepare
+from fastktd.problem.problem import prepare
 
 from . import samples
 

@@ -4,7 +4,7 @@ import dask.array as da
 import numpy as np
 
 import fastktd
-from fastktd.problem import prepare
+from fastktd.problem.problem import prepare
 
 from . import samples
 

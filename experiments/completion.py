@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 import fastktd
 from experiments import pictures
-from fastktd.arrays import Floats
+from fastktd.runtime.arrays import Floats
 
 METHODS = {"ktd": "ktd", "lowrank": "lowrank", "default": "auto"}
 PERCENTS = (40, 50, 60, 70, 80, 90, 95)

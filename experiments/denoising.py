@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 import fastktd
 from experiments import pictures
-from fastktd.arrays import Floats
-from fastktd.method import Quality
+from fastktd.methods.protocols import Quality
+from fastktd.runtime.arrays import Floats
 
 METHODS: dict[str, Any] = {"LRD": fastktd.LRD(gamma=0), "LRD-TV": "lrd", "default": "auto"}
 SIGMAS = (30, 50, 70, 90)

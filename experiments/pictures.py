@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from skimage import data, metrics, util
 
-from fastktd.arrays import Floats
+from fastktd.runtime.arrays import Floats
 
 #: Shipped inside scikit-image, and in the public domain or under CC0.
 BUNDLED = ("astronaut", "camera", "chelsea", "coffee")

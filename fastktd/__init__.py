@@ -3,12 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fastktd.methods.registry import METHODS
+
 if TYPE_CHECKING:
     from fastktd.api import complete, denoise, enhance, estimate_noise, holdout_error
-    from fastktd.grouped import Grouped
-    from fastktd.ktd import KTD
-    from fastktd.lowrank import LowRank
-    from fastktd.lrd import LRD, Enhancement
+    from fastktd.methods.grouped import Grouped
+    from fastktd.methods.ktd import KTD
+    from fastktd.methods.lowrank import LowRank
+    from fastktd.methods.lrd import LRD, Enhancement
     from fastktd.noise import Noise
 
 __all__ = [
@@ -26,13 +28,8 @@ __all__ = [
 ]
 
 # Imported on first use: Numba alone takes longer to import than `fastktd --help` may.
-_HOMES = {
-    "KTD": "ktd",
-    "LRD": "lrd",
-    "Enhancement": "lrd",
-    "Grouped": "grouped",
-    "LowRank": "lowrank",
-    "Noise": "noise",
+_HOMES = {"Noise": "noise"} | {
+    settings: f"methods.{name}" for name in METHODS for settings in METHODS[name].values()
 }
 
 

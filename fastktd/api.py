@@ -1,115 +1,31 @@
-"""The façade: check, choose, run, wrap."""
+"""The public functions."""
 
-from collections.abc import Callable, Sequence
-from inspect import cleandoc
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Unpack
 
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
-from fastktd import jobs
-from fastktd.casting import checked_dtype
-from fastktd.containers import Description, Unwrapped, is_dask, remasked, unwrap
-from fastktd.kernels.threads import budget
-from fastktd.layout import warn_of_empty_slices
-from fastktd.marks import MASKS
-from fastktd.method import DEFAULT_QUALITY, Denoiser, Enhancer, Filler, Quality
-from fastktd.problem import Problem, numeric, prepare
-from fastktd.progress import Report, reporting
-from fastktd.units import with_units_axis
+from fastktd.keywords import Measuring, Restoring, Running, public
+from fastktd.methods.protocols import DEFAULT_QUALITY, Denoiser, Enhancer, Filler, Quality
+from fastktd.running import run, sample_of
+from fastktd.runtime.progress import reporting
+from fastktd.runtime.threads import budget
+from fastktd.tasks.denoising import Denoising
+from fastktd.tasks.enhancing import DEFAULT_GAIN, Enhancing
+from fastktd.tasks.filling import Filling
+from fastktd.tasks.noisy_filling import completing
 
 if TYPE_CHECKING:
     from fastktd.noise import Noise
 
-Axis = int | str
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-_SHARED_DOCS = {
-    "data": """data : array_like, MaskedArray, DataArray, DataFrame, Series or Dask array
-    Numbers on 1 to 5 axes. NaN, ±inf and masked entries are gaps. It is not changed.""",
-    "description": """missing, observed : array_like of bool, optional
-    True at further gaps, or true everywhere else; give one at most. A mask may omit the
-    channel axis, and one frame's mask serves a stack.
-nodata : number, optional
-    A value that marks gaps. No valid entry of the result has it.
-ignore : array_like of bool, optional
-    True at entries that are neither used nor changed.
-channel_axis : int, str, None or "auto"
-    The axis of colours or bands. With three or more axes, "auto" takes a last, or else a
-    first, axis of length 4 or less. A DataArray's axes may be given by name.
-unordered_axes : int, str or sequence of them
-    Axes whose order means nothing, such as stations. A DataFrame's columns are unordered.""",
-    "dtype": """dtype : dtype, optional
-    The result's dtype; by default the input's. Integers are rounded and clipped.""",
-    "quality": """quality : {"fast", "balanced", "best"}
-    How much time to spend.""",
-    "threads": """threads : int, optional
-    The most threads to use; by default every CPU that the process may use, or one for each
-    block of a Dask array. The result does not depend on it.""",
-    "progress": """progress : bool or callable
-    True draws a bar; a callable receives the fraction done.""",
-    "result": """array
-    With the shape, units and container of `data`; lazy if that is a Dask array.""",
-}
-
-
-def _documented(function: Function) -> Function:
-    """Put the shared entries into a docstring."""
-    function.__doc__ = cleandoc(function.__doc__ or "").format_map(_SHARED_DOCS)
-    return function
-
-
-def _unwrapped(arguments: dict[str, Any], dtype: DTypeLike | None = None) -> Unwrapped:
-    names = (*MASKS, "nodata", "channel_axis", "unordered_axes")
-    array, given, wrap = unwrap(arguments["data"], {name: arguments[name] for name in names}, dtype)
-    array = array if hasattr(array, "shape") else numeric(array)
-    description = with_units_axis(given, array.shape, lambda: _to_measure(array, given))
-    return Unwrapped(array, description, wrap)
-
-
-def _run(job: jobs.Job, arguments: dict[str, Any]) -> Any:
-    """Do `job` as the `arguments` of a public function say."""
-    dtype, threads = arguments["dtype"], arguments["threads"]
-    array, description, wrap = _unwrapped(arguments, dtype)
-    if is_dask(array):
-        from fastktd.blocks.lazy import lazy_result
-
-        if arguments["progress"]:
-            raise ValueError("progress= cannot follow a lazy result; use Dask's progress bar")
-        return wrap(lazy_result(job, array, description, dtype, threads))
-    with budget(threads), reporting(arguments["progress"]) as report:
-        problem = prepare(array, **description)
-        checked_dtype(dtype, problem.data.dtype)
-        if isinstance(job, jobs.Filling):
-            warn_of_empty_slices(problem.layout, problem.observed, problem.gaps, stacklevel=4)
-        result = job.merged(problem, job.estimate(problem, report), dtype)
-        return wrap(remasked(array, problem, result, job.replaced(problem)))
-
-
-def _to_measure(array: Any, description: Description, with_gaps: bool = False) -> Problem:
-    """The problem in `array`; of a Dask array, a sample."""
-    if is_dask(array):
-        from fastktd.blocks.lazy import DaskSource
-
-        return DaskSource(array, description).sample(with_gaps)
-    return prepare(array, **description)
-
-
-@_documented
+@public
 def complete(
     data: ArrayLike,
     sigma: "ArrayLike | Noise | None" = None,
     *,
-    missing: ArrayLike | None = None,
-    observed: ArrayLike | None = None,
-    nodata: complex | None = None,
-    ignore: ArrayLike | None = None,
-    channel_axis: Axis | None = "auto",
-    unordered_axes: Axis | Sequence[Axis] = (),
     method: str | Filler = "auto",
-    dtype: DTypeLike | None = None,
     quality: Quality = DEFAULT_QUALITY,
-    threads: int | None = None,
-    progress: bool | Report = False,
+    **keywords: Unpack[Restoring],
 ) -> Any:
     """Fill the gaps in `data`.
 
@@ -145,25 +61,17 @@ def complete(
     >>> fastktd.complete([2.0, 2.0, np.nan, 2.0]).round(3)
     array([2., 2., 2., 2.])
     """
-    return _run(jobs.completing(method, quality, sigma), locals())
+    return run(completing(method, quality, sigma), data, keywords)
 
 
-@_documented
+@public
 def denoise(
     data: ArrayLike,
     sigma: "ArrayLike | Noise | None" = None,
     *,
-    missing: ArrayLike | None = None,
-    observed: ArrayLike | None = None,
-    nodata: complex | None = None,
-    ignore: ArrayLike | None = None,
-    channel_axis: Axis | None = "auto",
-    unordered_axes: Axis | Sequence[Axis] = (),
     method: str | Denoiser = "auto",
-    dtype: DTypeLike | None = None,
     quality: Quality = DEFAULT_QUALITY,
-    threads: int | None = None,
-    progress: bool | Report = False,
+    **keywords: Unpack[Restoring],
 ) -> Any:
     """Remove the noise from `data`.
 
@@ -195,34 +103,17 @@ def denoise(
     >>> bool(fastktd.denoise(noisy).std() < 0.3)
     True
     """
-    return _run(jobs.Denoising(method, quality, sigma), locals())
+    return run(Denoising(method, quality, sigma), data, keywords)
 
 
-def denoise_and_tell(data: ArrayLike, **keywords: Any) -> "tuple[Any, Noise]":
-    """`denoise`, and the noise that it worked with, from one pass over the input."""
-    arguments = {"data": data, "sigma": None, **(denoise.__kwdefaults__ or {}), **keywords}
-    job = jobs.Denoising(arguments["method"], arguments["quality"], arguments["sigma"])
-    result = _run(job, arguments)
-    assert job.found_noise is not None
-    return result, job.found_noise
-
-
-@_documented
+@public
 def enhance(
     data: ArrayLike,
-    gain: float = jobs.DEFAULT_GAIN,
+    gain: float = DEFAULT_GAIN,
     *,
-    missing: ArrayLike | None = None,
-    observed: ArrayLike | None = None,
-    nodata: complex | None = None,
-    ignore: ArrayLike | None = None,
-    channel_axis: Axis | None = "auto",
-    unordered_axes: Axis | Sequence[Axis] = (),
     method: str | Enhancer = "lrd",
-    dtype: DTypeLike | None = None,
     quality: Quality = DEFAULT_QUALITY,
-    threads: int | None = None,
-    progress: bool | Report = False,
+    **keywords: Unpack[Restoring],
 ) -> Any:
     """Strengthen the fine detail of `data`: the result is data + gain · detail.
 
@@ -252,21 +143,11 @@ def enhance(
     >>> bool(fastktd.enhance(ripples, gain=1.5).std() > ripples.std())
     True
     """
-    return _run(jobs.Enhancing(method, quality, gain), locals())
+    return run(Enhancing(method, quality, gain), data, keywords)
 
 
-@_documented
-def estimate_noise(
-    data: ArrayLike,
-    *,
-    missing: ArrayLike | None = None,
-    observed: ArrayLike | None = None,
-    nodata: complex | None = None,
-    ignore: ArrayLike | None = None,
-    channel_axis: Axis | None = "auto",
-    unordered_axes: Axis | Sequence[Axis] = (),
-    threads: int | None = None,
-) -> "Noise":
+@public
+def estimate_noise(data: ArrayLike, **keywords: Unpack[Measuring]) -> "Noise":
     """Measure the noise in `data`; a Dask array is measured on a sample.
 
     Parameters
@@ -289,25 +170,17 @@ def estimate_noise(
     """
     from fastktd.noise import estimate
 
-    arguments = locals()
-    with budget(threads):
-        return estimate(_to_measure(*_unwrapped(arguments)[:2]))
+    with budget(keywords["threads"]):
+        return estimate(sample_of(data, keywords))
 
 
-@_documented
+@public
 def holdout_error(
     data: ArrayLike,
     *,
-    missing: ArrayLike | None = None,
-    observed: ArrayLike | None = None,
-    nodata: complex | None = None,
-    ignore: ArrayLike | None = None,
-    channel_axis: Axis | None = "auto",
-    unordered_axes: Axis | Sequence[Axis] = (),
     method: str | Filler = "auto",
     quality: Quality = DEFAULT_QUALITY,
-    threads: int | None = None,
-    progress: bool | Report = False,
+    **keywords: Unpack[Running],
 ) -> float:
     """How wrong `complete` is likely to be, with no truth at hand.
 
@@ -337,11 +210,10 @@ def holdout_error(
     >>> fastktd.holdout_error(wave) < 0.1
     True
     """
-    from fastktd.holdout import error
+    from fastktd.numerics.cross_validation import error
 
-    arguments = locals()
-    job = jobs.Filling(method, quality)
-    with budget(threads), reporting(progress) as report:
-        problem = _to_measure(*_unwrapped(arguments)[:2], with_gaps=True)
-        job.settle(problem)  # judge the settings that complete() would choose
-        return error(problem, lambda hidden: job.estimate(hidden, report))
+    task = Filling(method, quality)
+    with budget(keywords["threads"]), reporting(keywords["progress"]) as report:
+        problem = sample_of(data, keywords, with_gaps=True)
+        task.settle(problem)  # judge the settings that complete() would choose
+        return error(problem, lambda hidden: task.estimate(hidden, report))

@@ -57,8 +57,16 @@ assert "numpy" not in sys.modules
 fastktd.complete([1.0, float("nan"), 2.0, 3.0], method="ktd")
 print(*sys.modules)"""
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    unused = {"fastktd.lrd", "fastktd.grouped", "pyfftw", "dask", "xarray", "pandas", "tqdm"}
-    assert "fastktd.ktd" in loaded
+    unused = {
+        "fastktd.methods.lrd",
+        "fastktd.methods.grouped",
+        "pyfftw",
+        "dask",
+        "xarray",
+        "pandas",
+        "tqdm",
+    }
+    assert "fastktd.methods.ktd" in loaded
     assert not unused & set(loaded)
 
 

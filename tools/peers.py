@@ -21,7 +21,7 @@ from skimage.restoration import inpaint_biharmonic
 
 import fastktd
 from asv_benchmarks import samples
-from fastktd.arrays import Array, Floats
+from fastktd.runtime.arrays import Array, Floats
 
 _SIGMA = 25 / 255
 # A method is run again, and its best time kept, while its runs have taken less than this.

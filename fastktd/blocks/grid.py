@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise, product
 from statistics import median_low
 from typing import NamedTuple
 
-from fastktd.arrays import Shape
+from fastktd.runtime.arrays import Shape
 
 #: The entries in a block: enough that margins add little work, and under a gigabyte to restore.
 BLOCK_ENTRIES = 1 << 24

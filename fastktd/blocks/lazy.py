@@ -7,18 +7,19 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-from dask._task_spec import Task, TaskRef, convert_legacy_graph
+from dask._task_spec import Task as Node
+from dask._task_spec import TaskRef, convert_legacy_graph
 from dask.core import flatten
 from numpy.typing import DTypeLike
 
-from fastktd.arrays import Array, Shape
 from fastktd.blocks.grid import Block, Grid
 from fastktd.blocks.overview import Overview
 from fastktd.blocks.plan import Plan
 from fastktd.blocks.source import Piece, Result, Source
-from fastktd.containers import Description
-from fastktd.jobs import Job
-from fastktd.layout import Layout
+from fastktd.problem.axes import Layout
+from fastktd.problem.description import Description
+from fastktd.runtime.arrays import Array, Shape
+from fastktd.tasks.task import Task
 
 
 def _on_block(
@@ -96,7 +97,7 @@ def _overview(tallies: Any, layout: Layout) -> Any:
     stored = {
         key: node
         for key, node in graph.items()
-        if not isinstance(node, Task)
+        if not isinstance(node, Node)
         and not any(d in graph and d != key for d in getattr(node, "dependencies", ()))
     }
     names = {
@@ -106,16 +107,16 @@ def _overview(tallies: Any, layout: Layout) -> Any:
         new: graph[old].substitute(names, key=new) for old, new in names.items()
     }
     last = (name, *[0] * tallies.ndim)
-    tasks[last] = Task(last, _gathered, layout, *(TaskRef(names[key]) for key in keys))
+    tasks[last] = Node(last, _gathered, layout, *(TaskRef(names[key]) for key in keys))
     return da.Array(tasks | stored, name, ((1,),) * tallies.ndim, object)
 
 
 def lazy_result(
-    job: Job, data: Any, description: Description, dtype: DTypeLike | None, threads: int | None
+    task: Task, data: Any, description: Description, dtype: DTypeLike | None, threads: int | None
 ) -> Any:
-    """The result of `job`, in the chunks of `data`. Only a sample is computed now."""
+    """The result of `task`, in the chunks of `data`. Only a sample is computed now."""
     source = DaskSource(data, description)
-    plan = Plan.of(job, source, dtype, threads)
+    plan = Plan.of(task, source, dtype, threads)
     if not plan.divisible and data.npartitions > 1:
         raise ValueError(
             "this method must see the whole array, so it cannot work in blocks; pass "

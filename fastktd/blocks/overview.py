@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastktd.arrays import Array, Floats, Shape
 from fastktd.blocks.grid import Block, Region
 from fastktd.blocks.source import Piece
-from fastktd.kernels.threads import budget
-from fastktd.layout import Layout, warn_of_empty_slices
-from fastktd.problem import Problem, prepare
-from fastktd.rough import rough_fill
-from fastktd.scaling import Scaling, none_negative
+from fastktd.numerics.interpolation import rough_fill
+from fastktd.problem.axes import Layout, warn_of_empty_slices
+from fastktd.problem.problem import Problem, prepare
+from fastktd.problem.scaling import Scaling, none_negative
+from fastktd.runtime.arrays import Array, Floats, Shape
+from fastktd.runtime.threads import budget
 
 # Every worker holds a copy.
 _MOST_CELLS = 1 << 20

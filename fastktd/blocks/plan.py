@@ -1,4 +1,4 @@
-"""A job settled once for a whole array, and its work on one block."""
+"""A task settled once for a whole array, and its work on one block."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,23 +7,24 @@ from functools import partial
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastktd.arrays import Array, Shape
 from fastktd.blocks.grid import Block, parts_of, shape_of, within
 from fastktd.blocks.overview import Overview, Tally, tally
 from fastktd.blocks.source import Piece, Source, cut
-from fastktd.casting import checked_dtype
-from fastktd.containers import remasked
-from fastktd.jobs import Filling, Job
-from fastktd.kernels.threads import budget
-from fastktd.layout import Layout
-from fastktd.problem import prepare
-from fastktd.progress import silent
-from fastktd.scaling import Scaling
+from fastktd.problem.axes import Layout
+from fastktd.problem.casting import checked_dtype
+from fastktd.problem.containers import remasked
+from fastktd.problem.problem import prepare
+from fastktd.problem.scaling import Scaling
+from fastktd.runtime.arrays import Array, Shape
+from fastktd.runtime.progress import silent
+from fastktd.runtime.threads import budget
+from fastktd.tasks.filling import Filling
+from fastktd.tasks.task import Task
 
 
 @dataclass(frozen=True)
 class Plan:
-    job: Job
+    task: Task
     layout: Layout
     scaling: Scaling
     dtype: np.dtype
@@ -31,12 +32,12 @@ class Plan:
     divisible: bool  # whether the method can work in blocks at all
 
     @classmethod
-    def of(cls, job: Job, source: Source, dtype: DTypeLike | None, threads: int | None) -> "Plan":
+    def of(cls, task: Task, source: Source, dtype: DTypeLike | None, threads: int | None) -> "Plan":
         """Decide the scale, the noise and the method's settings, from a sample."""
         layout, dtype = source.layout, checked_dtype(dtype, source.data.dtype)
         with budget(threads):
-            sample = source.sample(with_gaps=isinstance(job, Filling))
-            overlap = job.settle(sample)
+            sample = source.sample(with_gaps=isinstance(task, Filling))
+            overlap = task.settle(sample)
         margin = tuple(
             length
             if overlap is None or axis == layout.channel_axis
@@ -44,12 +45,12 @@ class Plan:
             for axis, length in enumerate(layout.shape)
         )
         scaling = replace(sample.scaling, levels=None)  # they are those of the sample's series
-        return cls(job, layout, scaling, dtype, margin, overlap is not None)
+        return cls(task, layout, scaling, dtype, margin, overlap is not None)
 
     @property
     def tally(self) -> Callable[[Piece, Block], Tally] | None:
-        """What makes a block's share of the overview, if the job needs one."""
-        if not isinstance(self.job, Filling):
+        """What makes a block's share of the overview, if the task needs one."""
+        if not isinstance(self.task, Filling):
             return None
         return partial(tally, layout=self.layout, scaling=self.scaling)
 
@@ -74,9 +75,9 @@ class Plan:
         posed = problem
         if overview and shape_of(block.padded) != self.layout.shape and problem.gaps.any():
             posed = overview.seeded(problem, block.padded, self.margin)
-        estimate = self.job.estimate(posed, silent) if posed.observed.any() else posed.values
+        estimate = self.task.estimate(posed, silent) if posed.observed.any() else posed.values
         if posed is not problem:  # a filler need not return the entries that it was given
             estimate = np.where(problem.gaps & posed.observed, posed.values, estimate)
-        result = self.job.merged(problem, estimate, self.dtype)
-        result = remasked(piece["data"], problem, result, self.job.replaced(problem))
+        result = self.task.merged(problem, estimate, self.dtype)
+        result = remasked(piece["data"], problem, result, self.task.replaced(problem))
         return result[within(block.core, block.padded)]

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fastktd.arrays import Array, Indices, Shape
 from fastktd.blocks.grid import Block, Grid
-from fastktd.casting import cast
-from fastktd.marks import find_gaps
+from fastktd.problem.casting import cast
+from fastktd.problem.masks import find_gaps
+from fastktd.runtime.arrays import Array, Indices, Shape
 
 
 def _edges(span: slice, length: int, larger: int) -> Indices:

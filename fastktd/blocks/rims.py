@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from fastktd.arrays import Array, Shape
 from fastktd.blocks.grid import Grid, Region, shape_of, within
+from fastktd.runtime.arrays import Array, Shape
 
 # Rims cost about as much as decoding everything three times.
 _MOST_DECODINGS = 4

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastktd.arrays import Array, Bools, Shape
 from fastktd.blocks.grid import Block, Region, shape_of
-from fastktd.containers import Description, unlabelled
-from fastktd.layout import Layout
-from fastktd.marks import aligned_shape, find_gaps, given_masks
-from fastktd.problem import NOTHING_OBSERVED, Problem, numeric, prepare
+from fastktd.problem.axes import Layout
+from fastktd.problem.containers import unlabelled
+from fastktd.problem.description import Description
+from fastktd.problem.masks import aligned_shape, find_gaps, given_masks
+from fastktd.problem.problem import NOTHING_OBSERVED, Problem, numeric, prepare
+from fastktd.runtime.arrays import Array, Bools, Shape
 
 # Enough for a steady estimate of the noise, and quick to read.
 _SAMPLE_ENTRIES = 1 << 21

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from fastktd.arrays import Shape
 from fastktd.blocks.grid import Block, Grid
 from fastktd.blocks.source import Piece, Result, Source
 from fastktd.blocks.workers import Work, Workers
-from fastktd.containers import Description
+from fastktd.problem.description import Description
+from fastktd.runtime.arrays import Shape
 
 
 class StoredSource(Source):

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fastktd.blocks.grid import Block
-from fastktd.kernels.threads import usable_cpus
+from fastktd.runtime.threads import usable_cpus
 
 # Few blocks at a time keep memory low; with more threads each, their serial parts would show.
 _THREADS_PER_BLOCK = 4

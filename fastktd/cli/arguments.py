@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from fastktd.cli.jobs import ALPHA, Mask
+from fastktd.methods.registry import Verb, classes_for
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -65,7 +66,9 @@ def numbers(name: str, help: str) -> Decorator:
     return click.option(name, **_parsed_by("X[,X...]", _numbers), help=help)
 
 
-def method(*names: str) -> Decorator:
+def method(verb: Verb) -> Decorator:
+    names = list(classes_for(verb))
+    names = ["auto", *names] if len(names) > 1 else names
     return click.option("--method", type=click.Choice(names), help=f"By default {names[0]}.")
 
 

@@ -16,7 +16,6 @@ from pathlib import Path
 import click
 from numpy.typing import DTypeLike
 
-from fastktd.arrays import Shape
 from fastktd.cli.allowance import Allowance
 from fastktd.cli.console import Console, explaining_compilation
 from fastktd.cli.files import Means, restore_file
@@ -25,8 +24,9 @@ from fastktd.cli.masks import read_mask
 from fastktd.cli.outputs import OWN_PREFIX, Outputs, file_digest, fingerprint, text_digest
 from fastktd.cli.planning import why_stray
 from fastktd.io import formats, limits
-from fastktd.kernels.threads import usable_cpus
-from fastktd.progress import Report
+from fastktd.runtime.arrays import Shape
+from fastktd.runtime.progress import Report
+from fastktd.runtime.threads import usable_cpus
 
 _INTERRUPTED = 130  # the shell's status for Ctrl-C
 _warnings: ContextVar[list[str]] = ContextVar("warnings")

@@ -6,7 +6,6 @@ from itertools import islice
 
 import numpy as np
 
-from fastktd.arrays import Array, Bools
 from fastktd.cli import preview
 from fastktd.cli.files import Means, checked_masks
 from fastktd.cli.jobs import Job, Options, Outcome
@@ -15,7 +14,8 @@ from fastktd.io import formats, limits
 from fastktd.io.content import Content
 from fastktd.io.video import Clip, Frame
 from fastktd.io.video_writing import writing
-from fastktd.progress import part
+from fastktd.runtime.arrays import Array, Bools
+from fastktd.runtime.progress import part
 
 # Longer runs waste less on their overlaps, and shorter ones need less memory.
 _RUN_PIXELS, _SHORTEST_RUN, _LONGEST_RUN = 1 << 26, 16, 64
@@ -56,6 +56,7 @@ class _Restorer:
     means: Means
     filled: list[float] = field(default_factory=list)
     sigmas: list[tuple[float, ...]] = field(default_factory=list)
+    findings: dict[str, str] = field(default_factory=dict)  # of the first run's first planes
     middle: tuple[Content, Array, dict[str, Bools]] | None = None  # for the preview
 
     def groups(self) -> list[list[int]]:
@@ -100,6 +101,7 @@ class _Restorer:
             if self.options.preview and number == 0 and start <= total // 2 < stop:
                 self._keep_middle(content, result, masks, total // 2 - start)
         self.filled += [outcomes[0].filled or 0] * (stop - len(self.filled))
+        self.findings = self.findings or outcomes[0].findings
         self.sigmas.append(tuple(level for outcome in outcomes for level in outcome.sigma or ()))
         return results
 
@@ -122,7 +124,8 @@ class _Restorer:
 
     def outcome(self, notes: list[str]) -> Outcome:
         filled = float(np.mean(self.filled)) if self.options.verb == "complete" else None
-        return Outcome("done", filled, tuple(np.mean(self.sigmas, 0).tolist()) or None, (*notes,))
+        sigma = tuple(np.mean(self.sigmas, 0).tolist()) or None
+        return Outcome("done", filled, sigma, tuple(notes), self.findings)
 
 
 def restore_clip(job: Job, options: Options, means: Means) -> Outcome:

@@ -56,7 +56,7 @@ def _run(
 
 @main.command()
 @arguments.shared
-@arguments.method("auto", "grouped", "lowrank", "ktd", "lrd")
+@arguments.method("complete")
 @arguments.numbers("--sigma", "Also remove noise of this level, in the file's units.")
 @click.option("--fill-collar", is_flag=True, help="Also fill the nodata round a GeoTIFF's scene.")
 def complete(**given: Any) -> None:
@@ -74,7 +74,7 @@ def complete(**given: Any) -> None:
 
 @main.command()
 @arguments.shared
-@arguments.method("auto", "grouped", "lowrank", "lrd")
+@arguments.method("denoise")
 @arguments.numbers(
     "--sigma", "The noise level in the file's units, or one for each channel; by default measured."
 )
@@ -92,7 +92,7 @@ def denoise(**given: Any) -> None:
 
 @main.command()
 @arguments.shared
-@arguments.method("lrd")
+@arguments.method("enhance")
 @click.option("--gain", type=float, help="How much detail to add; 0 adds none. By default 1.")
 @arguments.numbers("--gamma", "The penalty on roughness: one value, or one for each filter.")
 @arguments.numbers("--zeta", "The penalty on broad shapes: one value, or one for each filter.")

@@ -14,8 +14,8 @@ import click
 from tqdm import tqdm
 
 from fastktd.cli.jobs import Outcome
-from fastktd.kernels import cache
-from fastktd.progress import Report
+from fastktd.runtime import cache
+from fastktd.runtime.progress import Report
 
 _MOST_SIGMAS_SHOWN = 4
 
@@ -51,7 +51,7 @@ def _findings(outcome: Outcome) -> list[str]:
         findings.append(f"noise sigma {min(outcome.sigma):.3g} to {max(outcome.sigma):.3g}")
     elif outcome.sigma:
         findings.append("noise sigma " + ", ".join(f"{sigma:.3g}" for sigma in outcome.sigma))
-    return [*findings, *outcome.notes]
+    return [*findings, *outcome.findings.values(), *outcome.notes]
 
 
 class Console:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fastktd.arrays import Bools
 from fastktd.cli import preview
 from fastktd.cli.jobs import Job, Mask, Options, Outcome
 from fastktd.cli.masks import Marks
@@ -17,8 +16,9 @@ from fastktd.io import formats
 from fastktd.io.content import Content, opaque
 from fastktd.io.conversion import converted, in_real_units
 from fastktd.io.limits import Admit
-from fastktd.marks import equals_nodata
-from fastktd.progress import Report
+from fastktd.problem.masks import equals_nodata
+from fastktd.runtime.arrays import Bools
+from fastktd.runtime.progress import Report
 
 
 @dataclass(frozen=True)

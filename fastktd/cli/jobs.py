@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from fastktd.methods.registry import Verb
+
 #: As a mask, stands for the picture's own transparent pixels.
 ALPHA = "alpha"
 PREVIEW_SUFFIX = ".preview.png"
@@ -21,7 +23,7 @@ class Mask:
 class Options:
     """What holds for every file of a batch."""
 
-    verb: Literal["complete", "denoise", "enhance"]
+    verb: Verb
     #: Keywords for `fastktd.<verb>`, only those that the user gave: any of sigma, gain, nodata,
     #: channel_axis, unordered_axes, dtype, method and quality.
     keywords: dict[str, Any] = field(default_factory=dict)
@@ -65,3 +67,4 @@ class Outcome:
     filled: float | None = None  # the share of the entries
     sigma: tuple[float, ...] | None = None  # for each channel, in the file's units
     notes: tuple[str, ...] = ()  # for a job that was skipped or failed, the cause
+    findings: dict[str, str] = field(default_factory=dict)  # as `Task.findings`

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastktd.arrays import Array, Bools
 from fastktd.cli.jobs import Mask
 from fastktd.io import formats, limits
 from fastktd.io.content import Content
 from fastktd.io.orientation import as_stored, upright
-from fastktd.marks import aligned_shape
-from fastktd.problem import numeric
+from fastktd.problem.masks import aligned_shape
+from fastktd.problem.problem import numeric
+from fastktd.runtime.arrays import Array, Bools
 
 # Gaps narrower than this belong to the scene even where they run out into the collar.
 # Landsat 7's scan-line gaps, the usual case, reach 14 pixels.

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from fastktd.arrays import Array, Bools
 from fastktd.io.content import Content
 from fastktd.io.orientation import upright
-from fastktd.marks import equals_nodata
+from fastktd.problem.masks import equals_nodata
+from fastktd.runtime.arrays import Array, Bools
 
 _SMALLEST_SIDE, _LARGEST_SIDE = 256, 1024
 _CAPTION_HEIGHT, _MARGIN = 24, 4

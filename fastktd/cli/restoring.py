@@ -1,19 +1,23 @@
 """One array of a file through the library, with the marks that the file and the masks give."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastktd import api
-from fastktd.arrays import Array, Bools
+from fastktd import running
 from fastktd.cli.jobs import Options, Outcome
 from fastktd.cli.masks import collar
 from fastktd.io.content import Content
-from fastktd.layout import Layout
-from fastktd.marks import equals_nodata
-from fastktd.problem import numeric
-from fastktd.progress import Report
+from fastktd.keywords import Restoring
+from fastktd.problem.axes import Layout
+from fastktd.problem.masks import equals_nodata
+from fastktd.problem.problem import numeric
+from fastktd.runtime.arrays import Array, Bools
+from fastktd.runtime.progress import Report
+from fastktd.tasks.denoising import Denoising
+from fastktd.tasks.task import Task
 
 HOW_TO_MARK_GAPS = (
     "nothing marks its gaps, and whole numbers cannot be NaN: give --missing MASK, "
@@ -31,6 +35,22 @@ def as_asked(content: Content, options: Options) -> Content:
         nodata = (nodata - content.intercept) / content.slope
         nodata = round(nodata) if data.dtype.kind in "iu" else nodata
     return replace(content, channel_axis=channel_axis, nodata=nodata)
+
+
+def task_of(content: Content, verb: str, keywords: dict[str, Any]) -> tuple[Task, Restoring]:
+    """As `task_for`. Levels are given in the file's real units, and used in its stored ones."""
+    if "sigma" in keywords:
+        keywords = keywords | {"sigma": np.divide(keywords["sigma"], abs(content.slope)).tolist()}
+    return running.task_for(verb, keywords)
+
+
+def outcome_of(task: Task, content: Content, filled: float | None, notes: Iterable[str]) -> Outcome:
+    """What a finished `task` has to say of `content`."""
+    sigma = None
+    if isinstance(task, Denoising) and task.found_noise:
+        levels = task.found_noise.sigma if task.sigma is None else task.sigma
+        sigma = tuple((np.atleast_1d(levels) * abs(content.slope)).tolist())
+    return Outcome("done", filled, sigma, tuple(notes), task.findings())
 
 
 def _gaps(content: Content, masks: dict[str, Bools]) -> Bools:
@@ -65,21 +85,17 @@ def restore(
     """The restored data. `content` comes from `as_asked`, and each mask has the data's axes."""
     keywords: dict[str, Any] = {**options.keywords, **masks, "threads": threads, "progress": report}
     keywords |= {"channel_axis": content.channel_axis, "nodata": content.nodata}
-    if "sigma" in keywords:
-        keywords["sigma"] = np.divide(keywords["sigma"], abs(content.slope)).tolist()
     ignore, notes = _left_alone(content, masks, options)
     if ignore.any():
         keywords["ignore"] = ignore
-    if options.verb == "enhance":
-        return api.enhance(content.data, **keywords), Outcome()
-    if options.verb == "denoise":
-        result, noise = api.denoise_and_tell(content.data, **keywords)
-        levels = np.atleast_1d(keywords.get("sigma", noise.sigma)) * abs(content.slope)
-        return result, Outcome(sigma=tuple(map(float, levels)))
-    marked = "missing" in masks or "observed" in masks or content.nodata is not None
-    if not marked and content.data.dtype.kind in "biu":
-        raise ValueError(HOW_TO_MARK_GAPS)
-    filled = float(np.mean(_gaps(content, masks) & ~ignore))
-    if not (marked or filled or notes):
-        notes.append("it has no NaN; other gaps need --missing MASK or --nodata VALUE")
-    return api.complete(content.data, **keywords), Outcome(filled=filled, notes=tuple(notes))
+    filled = None
+    if options.verb == "complete":
+        marked = "missing" in masks or "observed" in masks or content.nodata is not None
+        if not marked and content.data.dtype.kind in "biu":
+            raise ValueError(HOW_TO_MARK_GAPS)
+        filled = float(np.mean(_gaps(content, masks) & ~ignore))
+        if not (marked or filled or notes):
+            notes.append("it has no NaN; other gaps need --missing MASK or --nodata VALUE")
+    task, shared = task_of(content, options.verb, keywords)
+    result = running.run(task, content.data, shared)
+    return result, outcome_of(task, content, filled, notes)

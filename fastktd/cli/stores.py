@@ -4,10 +4,6 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
-from fastktd import jobs
-from fastktd.arrays import Array
 from fastktd.blocks.grid import Block, Grid
 from fastktd.blocks.overview import Overview
 from fastktd.blocks.plan import Plan
@@ -18,25 +14,16 @@ from fastktd.blocks.workers import Work, Workers, workers
 from fastktd.cli.jobs import Job, Mask, Options, Outcome
 from fastktd.cli.masks import read_mask
 from fastktd.cli.outputs import fingerprint, text_digest
-from fastktd.cli.restoring import HOW_TO_MARK_GAPS, as_asked
+from fastktd.cli.restoring import HOW_TO_MARK_GAPS, as_asked, outcome_of, task_of
 from fastktd.cli.store_outputs import BlockWriter, StoreOutput
 from fastktd.io import formats, limits
 from fastktd.io.content import Content
 from fastktd.io.zarr_store import StoredArray, copy_without_values, few_chunks_at_once, find_image
-from fastktd.method import DEFAULT_QUALITY
-from fastktd.progress import Report, part, silent
+from fastktd.problem.description import described
+from fastktd.runtime.arrays import Array
+from fastktd.runtime.progress import Report, part, silent
 
 _RIMS_SHARE = 0.02  # of the progress bar
-
-
-def _library_job(options: Options, content: Content) -> jobs.Job:
-    keywords = options.keywords
-    method, quality = keywords.get("method", "auto"), keywords.get("quality", DEFAULT_QUALITY)
-    if options.verb == "enhance":
-        return jobs.Enhancing(method, quality, keywords.get("gain", jobs.DEFAULT_GAIN))
-    sigma = np.divide(keywords["sigma"], abs(content.slope)) if "sigma" in keywords else None
-    kind = jobs.completing if options.verb == "complete" else jobs.Denoising
-    return kind(method, quality, sigma)
 
 
 def _mask(name: str, mask: Mask, content: Content) -> Any:
@@ -45,7 +32,7 @@ def _mask(name: str, mask: Mask, content: Content) -> Any:
     return read_mask(mask).fitted(name, content, column_major=False)
 
 
-def _description(job: Job, options: Options, content: Content) -> dict[str, Any]:
+def _description(job: Job, options: Options, content: Content) -> Any:
     if options.alpha_is_missing:
         raise ValueError("--missing alpha was given, but it has no alpha channel")
     marked = job.masks.keys() - {"ignore"} or content.nodata is not None
@@ -93,7 +80,8 @@ def _with_rims(
             writer = output.rims_writer(array, grid)
             _write(Work(partial(_core, array)), writer, grid, pool, report)
             arrays[name], report = writer.array, silent
-    return StoredSource(arrays.pop("data"), source.keywords | arrays, source.unit, pool)
+    data = arrays.pop("data")
+    return StoredSource(data, described(source.keywords | arrays), source.unit, pool)
 
 
 def _write_smaller_levels(
@@ -120,7 +108,7 @@ def restore_store(job: Job, options: Options, report: Report) -> Outcome:
     data = StoredArray.at(job.source / image.levels[0])
     with workers(options.scheduler, options.threads) as pool, few_chunks_at_once():
         source = StoredSource(data, description, data.unit, pool)
-        task = _library_job(options, content)
+        task, _ = task_of(content, options.verb, options.keywords)
         plan = Plan.of(task, source, options.keywords.get("dtype"), options.threads)
         grid = _grid(plan, source)
         overview = Overview.of(source.each(plan.tally), plan.layout) if plan.tally else None
@@ -138,9 +126,5 @@ def restore_store(job: Job, options: Options, report: Report) -> Outcome:
         "made the smaller levels anew, from local means": len(image.levels) > 1,
         "a store gets no preview": options.preview,
     }
-    noise = task.found_noise if isinstance(task, jobs.Denoising) else None
-    return Outcome(
-        filled=overview.gap_share if overview else None,
-        sigma=tuple(s * abs(content.slope) for s in noise.sigma) if noise else None,
-        notes=tuple(note for note, applies in notes.items() if applies),
-    )
+    filled = overview.gap_share if overview else None
+    return outcome_of(task, content, filled, (note for note, applies in notes.items() if applies))

@@ -11,10 +11,10 @@ import click
 import numpy as np
 
 import fastktd
-from fastktd.arrays import Array, Shape
 from fastktd.cli.console import explaining_compilation
-from fastktd.kernels import cache, parallel
-from fastktd.method import Quality
+from fastktd.methods.protocols import Quality
+from fastktd.runtime import cache, parallel
+from fastktd.runtime.arrays import Array, Shape
 
 # Kernels are compiled for no particular number of axes, but methods choose them by the data.
 _SHAPES = {(400,): None, (48, 48): None, (48, 48, 3): -1, (16, 24, 24): None, (24, 24, 24): -1}

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from fastktd.arrays import Array, Shape
-from fastktd.problem import ChannelAxis
+from fastktd.runtime.arrays import Array, Shape
 
 
 @dataclass(frozen=True)
@@ -15,7 +14,7 @@ class Content:
     """One array of a file, as stored, and what the file says about it."""
 
     data: Array
-    channel_axis: ChannelAxis = "auto"
+    channel_axis: int | Literal["auto"] | None = "auto"
     plane: tuple[int, int] | None = None  # the axes of rows and columns, where the file names them
     colours: str | None = None  # "RGB" or "CMYK", where the channels are colours
     white_is_zero: bool = False

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastktd.casting import cast
 from fastktd.io.content import Content, opaque
 from fastktd.io.formats import JPEG, PNG, Format
 from fastktd.io.orientation import upright, without_orientation
+from fastktd.problem.casting import cast
 
 
 def in_real_units(content: Content) -> Content:

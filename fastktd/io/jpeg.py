@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
 
-from fastktd.arrays import Array
 from fastktd.io.content import Content, as_picture
 from fastktd.io.limits import Admit
 from fastktd.io.orientation import orientation_in
+from fastktd.runtime.arrays import Array
 
 _LEAST_QUALITY = 95
 _EXIF = b"Exif\0\0"

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 from numpy.typing import DTypeLike
 
-from fastktd.arrays import Shape
+from fastktd.runtime.arrays import Shape
 
 #: Readers call this with what a header claims, before decoding. It may raise, or wait for room.
 Admit = Callable[[Shape, DTypeLike], object]

@@ -13,9 +13,9 @@ from typing import IO
 import numpy as np
 import scipy.io
 
-from fastktd.arrays import Array, Shape
 from fastktd.io.content import Content, choose, describe
 from fastktd.io.limits import Admit
+from fastktd.runtime.arrays import Array, Shape
 
 DTYPE_OF_CLASS = {"double": "float64", "single": "float32", "logical": "bool"} | {
     f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)

@@ -6,10 +6,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from fastktd.arrays import Array, Shape
 from fastktd.io import mat
 from fastktd.io.content import Content
 from fastktd.io.limits import Admit
+from fastktd.runtime.arrays import Array, Shape
 
 
 def _shape_and_class(node: h5py.Dataset | h5py.Group) -> tuple[Shape, str]:

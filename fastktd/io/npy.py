@@ -6,9 +6,9 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy_format
 
-from fastktd.arrays import Array, Shape
 from fastktd.io.content import Content
 from fastktd.io.limits import Admit
+from fastktd.runtime.arrays import Array, Shape
 
 
 def header(stream: IO[bytes]) -> tuple[Shape, np.dtype]:

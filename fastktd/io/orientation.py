@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import ExifTags, Image
 
-from fastktd.arrays import Array
+from fastktd.runtime.arrays import Array
 
 # For each code: whether rows and columns swap, and then which of the two run backwards.
 _STEPS = {

@@ -11,10 +11,10 @@ import imagecodecs
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from fastktd.arrays import Array
 from fastktd.io.content import Content, as_picture, split_alpha
 from fastktd.io.limits import Admit
 from fastktd.io.orientation import orientation_in
+from fastktd.runtime.arrays import Array
 
 Chunk = tuple[bytes, bytes]  # type, body
 

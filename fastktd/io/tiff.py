@@ -18,11 +18,11 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from fastktd.arrays import Array
 from fastktd.io import tiff_creating, tiff_patching
 from fastktd.io.content import Content, choose, describe, split_alpha
 from fastktd.io.limits import Admit
-from fastktd.marks import equals_nodata
+from fastktd.problem.masks import equals_nodata
+from fastktd.runtime.arrays import Array
 
 _COLOURS = {PHOTOMETRIC.RGB: "RGB", PHOTOMETRIC.YCBCR: "RGB", PHOTOMETRIC.SEPARATED: "CMYK"}
 _COLOUR_SAMPLES = {"RGB": 3, "CMYK": 4}

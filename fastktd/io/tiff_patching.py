@@ -8,7 +8,7 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from fastktd.arrays import Array
+from fastktd.runtime.arrays import Array
 
 _LOSSLESS = {
     COMPRESSION.NONE,

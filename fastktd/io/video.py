@@ -13,9 +13,9 @@ import numpy as np
 from av.codec import find_best_pix_fmt_of_list
 from av.stream import Disposition
 
-from fastktd.arrays import Array
 from fastktd.io.formats import suffix_of
 from fastktd.io.limits import Admit
+from fastktd.runtime.arrays import Array
 
 COLOUR_TAGS = ("color_range", "color_primaries", "color_trc", "colorspace")
 

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import zarr
 
-from fastktd.arrays import Array, Shape
-from fastktd.casting import cast
 from fastktd.io.content import Content, choose, describe
+from fastktd.problem.casting import cast
+from fastktd.runtime.arrays import Array, Shape
 
 _METADATA = ("zarr.json", ".zarray", ".zattrs")
 

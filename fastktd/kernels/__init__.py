@@ -1,1 +1,1 @@
-"""Compiled code: the only importer of Numba and pyFFTW. Arrays in, arrays out."""
+"""Compiled numerics. Arrays in, arrays out."""

@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastktd.arrays import Array, Floats, Indices
-from fastktd.kernels.compiling import inlined
 from fastktd.kernels.dense import (
     APART,
     PANEL,
@@ -17,7 +15,6 @@ from fastktd.kernels.dense import (
     trace,
     transposed_product,
 )
-from fastktd.kernels.parallel import kernel
 from fastktd.kernels.patches import (
     SPAN,
     Matches,
@@ -31,7 +28,10 @@ from fastktd.kernels.patches import (
     reference,
     reference_count,
 )
-from fastktd.kernels.simd import LANES, at, load, maximum, put, store
+from fastktd.runtime.arrays import Array, Floats, Indices
+from fastktd.runtime.compiling import inlined
+from fastktd.runtime.parallel import kernel
+from fastktd.runtime.simd import LANES, at, load, maximum, put, store
 
 #: The bits of an entry's state.
 OBSERVED, WANTED = 1, 2

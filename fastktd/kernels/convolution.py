@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from fastktd.arrays import Floats, Indices
-from fastktd.kernels.compiling import inlined
-from fastktd.kernels.parallel import kernel
-from fastktd.kernels.simd import LANES, at, load, put, splat, store
+from fastktd.runtime.arrays import Floats, Indices
+from fastktd.runtime.compiling import inlined
+from fastktd.runtime.parallel import kernel
+from fastktd.runtime.simd import LANES, at, load, put, splat, store
 
 _TASK_ENTRIES = 1 << 15
 _RUN_ENTRIES = 1 << 11  # summed over all taps while it is in the first-level cache

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from fastktd.arrays import Floats, Indices
-from fastktd.kernels.compiling import inlined, step
-from fastktd.kernels.simd import (
+from fastktd.runtime.arrays import Floats, Indices
+from fastktd.runtime.compiling import inlined, step
+from fastktd.runtime.simd import (
     LANES,
     MANY_REGISTERS,
     at,

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from fastktd.arrays import Doubles, Floats, Shape
+from fastktd.runtime.arrays import Doubles, Floats, Shape
 
 _MOST_IDLE_PLANS = 32
 

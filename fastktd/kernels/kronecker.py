@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastktd.arrays import Floats, Indices
-from fastktd.kernels.compiling import step
-from fastktd.kernels.parallel import kernel
-from fastktd.kernels.simd import LANES, at, load, maximum, put, splat, store, total
+from fastktd.runtime.arrays import Floats, Indices
+from fastktd.runtime.compiling import step
+from fastktd.runtime.parallel import kernel
+from fastktd.runtime.simd import LANES, at, load, maximum, put, splat, store, total
 
 # The most of a tile's brightness that its start may spend on contrast, and the least brightness:
 # multiplicative updates cannot leave zero.

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastktd.arrays import Bools, Doubles, Floats, Indices
 from fastktd.kernels.kronecker import TINY, Tiles, tile_span
-from fastktd.kernels.parallel import kernel
-from fastktd.kernels.simd import LANES, at, load, maximum, put, splat, store, total
+from fastktd.runtime.arrays import Bools, Doubles, Floats, Indices
+from fastktd.runtime.parallel import kernel
+from fastktd.runtime.simd import LANES, at, load, maximum, put, splat, store, total
 
 #: The paper's rectifier, as the least share of a value that one update leaves.
 LEAST_RATIO = 1e-3

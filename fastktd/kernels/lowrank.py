@@ -7,9 +7,9 @@ are zero. `rows[e, n]` is the row of `factors` that entry e takes from axis n.
 import numpy as np
 from numpy.typing import NDArray
 
-from fastktd.arrays import Doubles, Floats, Indices
-from fastktd.kernels.compiling import compiled, inlined, step
-from fastktd.kernels.simd import LANES, at, load, splat, store, total
+from fastktd.runtime.arrays import Doubles, Floats, Indices
+from fastktd.runtime.compiling import compiled, inlined, step
+from fastktd.runtime.simd import LANES, at, load, splat, store, total
 
 MOST_TERMS = 2 * LANES
 #: Entries whose products are summed into the normal equations together.

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastktd.arrays import Floats, Indices
-from fastktd.kernels import threads
-from fastktd.kernels.compiling import step
 from fastktd.kernels.dense import buffer
-from fastktd.kernels.parallel import kernel
-from fastktd.kernels.simd import LANES, at, load, maximum, put, splat, store
+from fastktd.runtime import threads
+from fastktd.runtime.arrays import Floats, Indices
+from fastktd.runtime.compiling import step
+from fastktd.runtime.parallel import kernel
+from fastktd.runtime.simd import LANES, at, load, maximum, put, splat, store
 
 Lanes = Any  # a `simd` vector
 

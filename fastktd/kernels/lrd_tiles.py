@@ -4,10 +4,10 @@
 `offsets` from there.
 """
 
-from fastktd.arrays import Floats, Indices
-from fastktd.kernels.compiling import compiled
-from fastktd.kernels.parallel import kernel
-from fastktd.kernels.simd import LANES, at, put
+from fastktd.runtime.arrays import Floats, Indices
+from fastktd.runtime.compiling import compiled
+from fastktd.runtime.parallel import kernel
+from fastktd.runtime.simd import LANES, at, put
 
 
 @kernel

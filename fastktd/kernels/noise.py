@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastktd.arrays import Array, Floats
-from fastktd.kernels.parallel import kernel
-from fastktd.kernels.simd import at, put
+from fastktd.runtime.arrays import Array, Floats
+from fastktd.runtime.parallel import kernel
+from fastktd.runtime.simd import at, put
 
 _TASK_ENTRIES = 1 << 11  # summed over all segments while it is in the first-level cache
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastktd.arrays import Floats, Indices
-from fastktd.kernels.compiling import inlined, step
 from fastktd.kernels.dense import APART, buffer
-from fastktd.kernels.parallel import kernel
-from fastktd.kernels.simd import (
+from fastktd.runtime.arrays import Floats, Indices
+from fastktd.runtime.compiling import inlined, step
+from fastktd.runtime.parallel import kernel
+from fastktd.runtime.simd import (
     LANES,
     at,
     below,

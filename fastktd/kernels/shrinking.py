@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastktd.arrays import Floats
-from fastktd.kernels.compiling import inlined
 from fastktd.kernels.dense import (
     ZERO,
     gram,
@@ -17,7 +15,6 @@ from fastktd.kernels.dense import (
     trace,
     transpose,
 )
-from fastktd.kernels.parallel import kernel
 from fastktd.kernels.patches import (
     SPAN,
     Matches,
@@ -31,7 +28,10 @@ from fastktd.kernels.patches import (
     reference,
     reference_count,
 )
-from fastktd.kernels.simd import LANES, at, load, put, store
+from fastktd.runtime.arrays import Floats
+from fastktd.runtime.compiling import inlined
+from fastktd.runtime.parallel import kernel
+from fastktd.runtime.simd import LANES, at, load, put, store
 
 # A ridge of this share of the trace keeps a float32 Cholesky factorisation sound.
 _LEAST_RIDGE = np.float32(2e-6)

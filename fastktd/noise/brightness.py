@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastktd.arrays import Bools, Doubles, Floats, Indices
 from fastktd.noise.floor import Floor, bands, floor, ratio
 from fastktd.noise.levels import cleanest
 from fastktd.noise.model import STRAIGHT, Curve, frozen
 from fastktd.noise.tiles import Tiles
+from fastktd.runtime.arrays import Bools, Doubles, Floats, Indices
 
 _FEWEST_BINS, _BINS = 4, 12
 _BIN_ENTRIES = 1 << 11  # the fewest in a bin, where there are enough

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastktd.arrays import Doubles, Floats
 from fastktd.noise.brightness import Bins, increasing
 from fastktd.noise.model import STRAIGHT, Curve, frozen
+from fastktd.runtime.arrays import Doubles, Floats
 
 # An end is a limit if it is this many times as common as the next value, and not rare.
 _PILE = 3

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fastktd.arrays import Bools, Doubles, Floats
 from fastktd.noise.floor import CALM, TINY, Floor, bands, floor, ratio
 from fastktd.noise.levels import cleanest, quiet_samples
 from fastktd.noise.model import Noise, frozen
 from fastktd.noise.tiles import Tiles
+from fastktd.runtime.arrays import Bools, Doubles, Floats
 
 _MOST_MIXED = 8  # more channels are bands, whose shared signal cannot be told from shared noise
 _FEWEST_TILES = 64  # for a spectrum or a covariance

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastktd.arrays import Bools, Doubles
 from fastktd.noise import brightness, clipping, series
 from fastktd.noise.correlation import correlated
 from fastktd.noise.floor import Floor, bands, floor, ratio
@@ -14,7 +13,8 @@ from fastktd.noise.model import STRAIGHT, Curve, Noise, frozen
 from fastktd.noise.tables import table_variance
 from fastktd.noise.tiles import Tiles, sample
 from fastktd.noise.whitening import bend
-from fastktd.problem import Problem
+from fastktd.problem.problem import Problem
+from fastktd.runtime.arrays import Bools, Doubles
 
 # A table's own variance replaces that between neighbours if it is below this share of it.
 _TABLE_MARGIN = 0.7

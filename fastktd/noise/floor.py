@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastktd.arrays import Array, Bools, Doubles, Floats
 from fastktd.noise.tiles import Tiles
+from fastktd.runtime.arrays import Array, Bools, Doubles, Floats
 
 # The fewest tiles to measure, as a share and as a number of coefficients.
 _LEAST_SHARE = 0.03

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastktd.arrays import Bools, Doubles
 from fastktd.noise.floor import Floor, bands, parity, ratio
 from fastktd.noise.tiles import Tiles
+from fastktd.runtime.arrays import Bools, Doubles
 
 _CLEANEST_SHARE = 0.4  # of the frequencies: those with the least signal
 _FEW_TILES = 128  # with fewer, the choice of those would follow chance

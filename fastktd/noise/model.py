@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastktd.arrays import Array
-from fastktd.probing import probes
-from fastktd.problem import Problem
+from fastktd.problem.problem import Problem
+from fastktd.problem.sampling import probes
+from fastktd.runtime.arrays import Array
 
 Numbers = tuple[float, ...]
 

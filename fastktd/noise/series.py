@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastktd.arrays import Doubles
-from fastktd.problem import Problem
+from fastktd.problem.problem import Problem
+from fastktd.runtime.arrays import Doubles
 
 _SAMPLES = 512  # second differences taken from each series
 _FEWEST = 16

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastktd.arrays import Bools, Doubles, Floats
+from fastktd.runtime.arrays import Bools, Doubles, Floats
 
 _LARGEST = (128, 512)  # rows and columns sampled
 _SMALLEST = 8

@@ -6,8 +6,8 @@ from functools import cache, cached_property, reduce
 
 import numpy as np
 
-from fastktd.arrays import Bools, Floats, Indices, Shape
-from fastktd.problem import Problem
+from fastktd.problem.problem import Problem
+from fastktd.runtime.arrays import Bools, Floats, Indices, Shape
 
 # A tile's side by its number of axes: small enough to fit between edges, and with enough
 # frequencies to tell signal from noise.

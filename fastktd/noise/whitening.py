@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastktd.arrays import Bools, Doubles, Floats, Shape
 from fastktd.kernels.noise import broken_line
 from fastktd.noise.model import Noise
 from fastktd.noise.series import roughness
-from fastktd.problem import Problem
-from fastktd.rough import blur, rough_fill
+from fastktd.numerics.interpolation import blur, rough_fill
+from fastktd.problem.problem import Problem
+from fastktd.runtime.arrays import Bools, Doubles, Floats, Shape
 
 _QUIETEST = 1e-6  # as a share of a channel's values; float32 does not resolve less noise
 # Whatever exceeds this many σ bypasses the DCT, whose rounding errors reach every entry.

@@ -17,11 +17,10 @@ import scipy.io
 import tifffile
 from PIL import Image
 
-import fastktd
 from fastktd import api
 from fastktd.cli import batch
 from fastktd.io import limits, png
-from fastktd.kernels import cache
+from fastktd.runtime import cache
 from tests.cli import making
 from tests.cli.making import noisy, noisy_pictures, save_png, scattered, smooth, start, tree
 
@@ -198,16 +197,17 @@ def calls(monkeypatch):
     """For each call of `denoise` on a machine of 8 CPUs: its threads, and all those then in use."""
     seen, running, lock = [], [], threading.Lock()
 
-    def denoise(data, threads, **_):
+    def denoise(task, data, keywords):
+        threads = keywords["threads"]
         with lock:
             running.append(threads)
             seen.append((threads, sum(running)))
         time.sleep(0.02)
         with lock:
             running.remove(threads)
-        return data, fastktd.Noise(5)
+        return data
 
-    monkeypatch.setattr("fastktd.api.denoise_and_tell", denoise)
+    monkeypatch.setattr("fastktd.running.run", denoise)
     monkeypatch.setattr(batch, "usable_cpus", lambda: 8)
     return seen
 
@@ -234,12 +234,12 @@ def test_files_that_fill_the_memory_run_one_at_a_time(run, calls, monkeypatch):
 
 
 def test_compiling_is_announced_once(run, monkeypatch):
-    def denoise(data, **_):
+    def denoise(task, data, keywords):
         for listener in cache.on_compile:
             listener("a kernel")
-        return data, fastktd.Noise(5)
+        return data
 
-    monkeypatch.setattr("fastktd.api.denoise_and_tell", denoise)
+    monkeypatch.setattr("fastktd.running.run", denoise)
     noisy_pictures("in", 3)
     assert run("denoise in --sigma 5 -o out").count("Compiling") == 1
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 import fastktd
 from fastktd.cli import main
-from fastktd.method import Quality
+from fastktd.methods.protocols import Quality
 from tests.cli.making import load_png, noisy, save_png, scattered, smooth, start
 
 

@@ -7,12 +7,12 @@ from fastktd.cli import main
 
 _WARM_UP_THEN_WORK = """
 from fastktd.cli import main
-from fastktd.kernels.cache import KernelCache
+from fastktd.runtime.cache import KernelCache
 
 main(["warmup"], standalone_mode=False)
 
 import importlib, pkgutil, fastktd.kernels
-from fastktd.kernels.parallel import kernel
+from fastktd.runtime.parallel import kernel
 
 for found in pkgutil.iter_modules(fastktd.kernels.__path__, "fastktd.kernels."):
     for thing in vars(importlib.import_module(found.name)).values():

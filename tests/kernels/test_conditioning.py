@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastktd.grouped.canvas import Canvas, patch_on
-from fastktd.kernels import threads
 from fastktd.kernels.conditioning import (
     OBSERVED,
     WANTED,
@@ -15,7 +13,9 @@ from fastktd.kernels.conditioning import (
     condition_groups,
 )
 from fastktd.kernels.dense import matrices
-from tests.grouped.geometries import GEOMETRIES, coarse, references
+from fastktd.methods.grouped.canvas import Canvas, patch_on
+from fastktd.runtime import threads
+from tests.methods.grouped.geometries import GEOMETRIES, coarse, references
 from tests.reference import grouped as reference
 
 TAPER = 1.5

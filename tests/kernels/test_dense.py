@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastktd.kernels import dense
-from fastktd.kernels.compiling import compiled
-from fastktd.kernels.simd import LANES
+from fastktd.runtime.compiling import compiled
+from fastktd.runtime.simd import LANES
 
 product, transposed_product, gram, transpose = (
     compiled(step.py_func)

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastktd.ktd import canvas as canvas_module
-from fastktd.ktd import updates
-from fastktd.ktd.canvas import Canvas
-from fastktd.ktd.group import Group
-from fastktd.ktd.start import Basis, sample_tiles
-from fastktd.ktd.updates import Penalties, Updater, sweep
+from fastktd.methods.ktd import canvas as canvas_module
+from fastktd.methods.ktd import updates
+from fastktd.methods.ktd.canvas import Canvas
+from fastktd.methods.ktd.group import Group
+from fastktd.methods.ktd.start import Basis, sample_tiles
+from fastktd.methods.ktd.updates import Penalties, Updater, sweep
 from tests.reference import ktd as reference
 
 # shape, pattern size, shift, number of patterns

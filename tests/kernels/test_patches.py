@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastktd.grouped.canvas import Canvas, patch_on
-from fastktd.grouped.sweep import Sweep
 from fastktd.kernels import patches
-from fastktd.kernels.compiling import compiled
 from fastktd.kernels.dense import matrices
-from tests.grouped.geometries import GEOMETRIES, coarse, corner, owned, searches
+from fastktd.methods.grouped.canvas import Canvas, patch_on
+from fastktd.methods.grouped.sweep import Sweep
+from fastktd.runtime.compiling import compiled
+from tests.methods.grouped.geometries import GEOMETRIES, coarse, corner, owned, searches
 from tests.reference import grouped as reference
 
 match, gather, centre, blend, reference_at, reference_count = (

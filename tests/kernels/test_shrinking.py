@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastktd.grouped.canvas import Canvas, patch_on
-from fastktd.kernels import threads
 from fastktd.kernels.shrinking import Shrinkage, ShrinkScratch, settle, shrink_groups
-from tests.grouped.geometries import GEOMETRIES, coarse, references
+from fastktd.methods.grouped.canvas import Canvas, patch_on
+from fastktd.runtime import threads
+from tests.methods.grouped.geometries import GEOMETRIES, coarse, references
 from tests.reference import grouped as reference
 
 TAPER = 2

@@ -3,7 +3,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from fastktd.noise import estimate, whiten
-from fastktd.problem import prepare
+from fastktd.problem.problem import prepare
 from tests.noise.scenes import blurred, counts, normal, scene
 
 # Without its fine grain, which would count as noise.

@@ -1,5 +1,0 @@
-"""Grouped KTD: one engine for gaps and noise, in any number of axes."""
-
-from fastktd.grouped.settings import Grouped
-
-__all__ = ["Grouped"]

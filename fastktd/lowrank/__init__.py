@@ -1,5 +1,0 @@
-"""Filling and denoising of tables, from the correlations along each whole axis."""
-
-from fastktd.lowrank.settings import LowRank
-
-__all__ = ["LowRank"]

@@ -1,0 +1,1 @@
+"""The methods, the protocols that they meet, and their names."""

@@ -1,0 +1,5 @@
+"""Grouped KTD: one engine for gaps and noise, in any number of axes."""
+
+from fastktd.methods.grouped.settings import Grouped
+
+__all__ = ["Grouped"]

@@ -1,0 +1,63 @@
+"""Denoising by groups: a pilot from the noisy patches, then passes that each refine it."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastktd.kernels.patches import clear
+from fastktd.kernels.shrinking import Shrinkage, ShrinkScratch, settle, shrink_groups
+from fastktd.methods.grouped.canvas import Canvas, patch_on, taps
+from fastktd.methods.grouped.presets import CleanPass
+from fastktd.methods.grouped.shapes import Terrain, sweep_over
+from fastktd.methods.grouped.sweep import Sweep
+from fastktd.runtime import threads
+from fastktd.runtime.arrays import Floats
+from fastktd.runtime.progress import Report, part, stages_of
+
+
+def _shrinkage(step: CleanPass, has_pilot: bool, candidates: int) -> Shrinkage:
+    group, variance = min(step.group, candidates), step.noise**2
+    # Noisy patches carry the noise's variance in their own Gram matrix already.
+    pull = step.ridge if has_pilot else step.ridge + 1
+    levels = (np.float32(variance * level) for level in (step.ridge, pull, step.flat))
+    return Shrinkage(group, min(step.kept, group), has_pilot, step.mixes_patches, *levels)
+
+
+def _shrink(
+    canvas: Canvas, sweep: Sweep, step: CleanPass, arrays: Sequence[Floats], report: Report
+) -> None:
+    """Run a pass on the canvases (noisy, pilot, sums, totals): joined channels, then the others."""
+    how = _shrinkage(step, sweep.number > 0, math.prod(sweep.window))
+    count = len(arrays[0])
+    joined = min(step.joined, count) if step.joined > 1 else 0
+    runs = [(a, b, n) for a, b, n in ((0, joined, joined), (joined, count, 1)) if a < b]
+    for first, last, planes in runs:
+        patch = patch_on(canvas, sweep.patch, step.taper, planes)
+        scratch = ShrinkScratch.of(threads.workers(), how, patch.offsets.size)
+        rows = (array[first:last].reshape(-1, planes * canvas.plane) for array in arrays)
+        stage = part(report, first / count, last / count)
+        sweep.run(canvas, shrink_groups, how.group, stage, patch, how, scratch, *rows)
+    arrays[-1][1:joined] = arrays[-1][0]
+
+
+def clean(noisy: Floats, terrain: Terrain, passes: Sequence[CleanPass], report: Report) -> Floats:
+    """Remove unit white noise from a canvas of uncorrelated channels, which is overwritten.
+
+    The first channel guides the matching. Each pass filters what the last one left of the noise.
+    """
+    canvas, pilot, stages = Canvas.of(terrain.shape), noisy, stages_of(report, len(passes))
+    *turns, totals = (canvas.zeros(len(noisy)) for _ in range(3))
+    for number, step in enumerate(passes):
+        sweep, sums = sweep_over(terrain, step, number), turns[number % 2]
+        clear(sums)
+        clear(totals)
+        _shrink(canvas, sweep, step, (noisy, pilot, sums, totals), next(stages))
+        # Spreading each weight over its patch once, here, halves the work of blending.
+        windows = [taps(side, step.taper) for side in sweep.patch]
+        keep = passes[min(number + 1, len(passes) - 1)].noise / step.noise
+        for channel, weights in enumerate(totals):
+            canvas.spread(weights, windows)
+            settle(noisy[channel], pilot[channel], sums[channel], weights, keep)
+        pilot = sums
+    return pilot

@@ -1,0 +1,116 @@
+"""Filling by groups: a start from coarser scales, then passes that each learn from the last."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from fastktd.kernels.conditioning import (
+    OBSERVED,
+    WANTED,
+    Conditioning,
+    ConditionScratch,
+    advance,
+    condition_groups,
+)
+from fastktd.kernels.convolution import gaussian_taps
+from fastktd.kernels.patches import clear
+from fastktd.methods.grouped import channels
+from fastktd.methods.grouped.canvas import Canvas, patch_on
+from fastktd.methods.grouped.field import Field
+from fastktd.methods.grouped.presets import FillPass
+from fastktd.methods.grouped.priors import prior
+from fastktd.methods.grouped.schedule import fill_schedules
+from fastktd.methods.grouped.shapes import dimensions, sweep_over
+from fastktd.methods.protocols import DEFAULT_QUALITY, Quality
+from fastktd.runtime import threads
+from fastktd.runtime.arrays import Floats
+from fastktd.runtime.progress import Report, stages_of
+
+# For a channel with no detail of its own, the nearest patches say most about the mean.
+_AVERAGED = 12
+# A narrower blur changes nothing.
+_LEAST_BLUR = 0.3
+
+
+class _Refiner:
+    """An estimate on its canvas, in principal channels, and the passes that improve it."""
+
+    def __init__(self, field: Field, quality: Quality, noise: float, report: Report) -> None:
+        self.terrain, self.canvas, self.noise = field.terrain, Canvas.of(field.terrain.shape), noise
+        first = _start(field, quality, report)
+        self.axes, self.modelled = channels.detail_axes(first)
+        self.estimate = self.canvas.holding(channels.mixed(self.axes, first))
+        del first
+        self.state = self.canvas.holding(
+            field.observed * np.uint8(OBSERVED) | field.gaps * np.uint8(WANTED)
+        )
+        self.last, self.sums = self.estimate.copy(), self.canvas.zeros(len(self.estimate))
+        self.totals, self.blurred = self.canvas.zeros(1), self.canvas.zeros(self.modelled)
+
+    def _guide(self, width: float) -> Floats:
+        """What patches are matched on: early estimates are too speckled to use as they are."""
+        leading, spare = self.estimate[: self.modelled], self.sums[: self.modelled]
+        if width < _LEAST_BLUR:
+            return leading
+        self.canvas.correlate(leading, gaussian_taps(width, 2), self.blurred, spare)
+        clear(spare)
+        return self.blurred
+
+    def run(self, number: int, step: FillPass, momentum: float, report: Report) -> None:
+        """One pass, and an extrapolation by `momentum` of its step for the next to learn from."""
+        sweep = replace(sweep_over(self.terrain, step, number), planes=self.modelled)
+        group = min(round(step.group), math.prod(sweep.window))
+        solved, averaged = (min(count, group) for count in (max(round(step.solved), 1), _AVERAGED))
+        ridge, noise, doubt = map(np.float32, (step.ridge, self.noise, step.doubt))
+        how = Conditioning(group, solved, averaged, ridge, noise, doubt, self.modelled)
+        patch = patch_on(self.canvas, sweep.patch, step.taper)
+        size, count = patch.offsets.size, len(self.estimate)
+        scratch = ConditionScratch.of(threads.workers(), group * self.modelled, size, count)
+        added = prior(self.estimate[0], self.canvas, self.terrain, sweep.patch, patch.offsets, step)
+        arrays = added, self.estimate, self.state, self._guide(step.blur), self.sums, self.totals
+        sweep.run(self.canvas, condition_groups, group, report, patch, how, scratch, *arrays)
+        advance(self.estimate, self.last, self.sums, self.totals, self.state, momentum)
+
+    def result(self) -> Floats:
+        del self.last, self.sums, self.totals, self.blurred
+        return channels.mixed(self.axes.T, self.canvas.view(self.estimate))
+
+
+def _start(field: Field, quality: Quality, report: Report) -> Floats:
+    """An interpolation; where gaps are wide, of what the half-size field's fill leaves over."""
+    if not field.has_wide_gaps():
+        return field.interpolated(field.values)
+    if dimensions(field.terrain.shape) == 3 and not field.solidity:
+        quality = "fast"  # a volume's own passes reach across the few wide gaps that chance leaves
+    estimate = field.enlarged(fill(field.halved(), quality, report))
+    residual = field.values - estimate
+    residual *= field.observed
+    estimate += field.interpolated(residual)
+    return estimate
+
+
+def _fill_once(
+    field: Field, passes: list[FillPass], quality: Quality, noise: float, report: Report
+) -> Floats:
+    stages = stages_of(report, 1 + len(passes))
+    refiner = _Refiner(field, quality, noise, next(stages))
+    for number, step in enumerate(passes):
+        momentum = passes[number + 1].momentum if number + 1 < len(passes) else 0
+        refiner.run(number, step, momentum, next(stages))
+    return refiner.result()
+
+
+def fill(field: Field, quality: Quality, report: Report, noise: float = 0) -> Floats:
+    """An estimate of the whole field. `noise` is the variance allowed for on observed entries."""
+    if not field.gaps.any():
+        return field.interpolated(field.values)
+    first, *others = fill_schedules(field, quality)
+    stages = stages_of(report, 1 + len(others))
+    # Each of several fills makes its own start, so that start is of the usual quality.
+    quality = DEFAULT_QUALITY if others else quality
+    estimate = _fill_once(field, first, quality, noise, next(stages))
+    for passes in others:
+        estimate += _fill_once(field, passes, quality, noise, next(stages))
+    estimate /= 1 + len(others)
+    return estimate

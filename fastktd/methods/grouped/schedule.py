@@ -1,0 +1,118 @@
+"""The passes to run, from the kind of data, the gaps and the quality."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastktd.methods.grouped import presets
+from fastktd.methods.grouped.field import Field
+from fastktd.methods.grouped.presets import CleanPass, FillPass, FillPlan
+from fastktd.methods.grouped.shapes import Terrain, dimensions
+from fastktd.methods.protocols import Quality
+
+Factors = dict[str, float]
+AnyPass = TypeVar("AnyPass", CleanPass, FillPass)
+
+# The presets are for this observed share. Sparseness is its ratio to the real one, up to a limit.
+_PRESET_SHARE, _MOST_SPARSENESS = 0.2, 6.7
+# Settings vary as sparseness to these powers. With fewer observed entries a patch must be larger
+# to hold enough of them; with more, the start is good and the priors can say more than a group.
+_SPARSER = {"entries": 0.5, "candidates": 0.5, "solved": 0.5, "group": 0.25, "momentum": -0.25}
+_DENSER = {"passes": 0.35, "entries": 0.4, "cover": -0.25, "group": 0.15, "following": 0.5}
+_DENSER |= {"solved": 0.2, "prior": -0.5, "length": -2}
+_DENSER_FIRST_RIDGE = 3
+# With few gaps, patches all over the data are mostly real, and their covariance earns this weight.
+_DENSE_TYPICAL = 0.35
+# Detail finer than the spacing of observed entries acts as noise on them. So in grainy data the
+# last ridge grows as sparseness to this power, times the grain, and the priors as that to the next.
+_CAUTION, _PRIOR_CAUTION = 5, 0.5
+_MOST_RIDGE = 2
+# Motion takes longer to settle than a volume does, so a clip gets more and lighter passes.
+_CLIPS = {"passes": 1.35, "solved": 0.65}
+# Each quality averages a fill for each of its sets of factors; their errors differ.
+_FILL_EFFORT: dict[Quality, list[Factors]] = {
+    "fast": [{"passes": 0.55, "cover": 0.7, "candidates": 0.3, "solved": 0.6}],
+    "balanced": [{}],
+    "best": [
+        {"cover": 2, "entries": 0.6, "group": 0.6},
+        {"passes": 1.7, "cover": 2, "group": 0.55},
+        {"passes": 1.15, "cover": 1.6, "entries": 1.8},
+    ],
+}
+_THOROUGH_CLEANING: Factors = {"cover": 3}
+
+
+def _times(step: AnyPass, factors: Factors) -> AnyPass:
+    changes: dict[str, Any] = {n: v * factors[n] for n, v in vars(step).items() if n in factors}
+    return replace(step, **changes)
+
+
+def _scaled(plan: FillPlan, factors: Factors) -> FillPlan:
+    passes = plan.passes * factors.get("passes", 1)
+    return FillPlan(passes, _times(plan.first, factors), _times(plan.last, factors))
+
+
+def _between(one: FillPass, other: FillPass, share: float) -> FillPass:
+    ends = ((name, a, getattr(other, name)) for name, a in vars(one).items())
+    return FillPass(
+        **{name: a * (b / a) ** share if a and b else a + (b - a) * share for name, a, b in ends}
+    )
+
+
+def _for_share(plan: FillPlan, observed: float, grain: float) -> FillPlan:
+    # Rounded, so that like files get the very same passes, whose shapes are then at hand.
+    sparseness = 2 ** (round(8 * np.log2(min(_PRESET_SHARE / observed, _MOST_SPARSENESS))) / 8)
+    powers = _SPARSER if sparseness > 1 else _DENSER
+    plan = _scaled(plan, {name: sparseness**power for name, power in powers.items()})
+    if sparseness <= 1:
+        first = _times(plan.first, {"ridge": sparseness**_DENSER_FIRST_RIDGE})
+        extra = _DENSE_TYPICAL * (1 - sparseness)
+        first, last = (replace(end, typical=end.typical + extra) for end in (first, plan.last))
+        return FillPlan(plan.passes, first, last)
+    caution = sparseness ** (_CAUTION * grain)
+    plan = _scaled(plan, dict.fromkeys(("prior", "typical"), caution**_PRIOR_CAUTION))
+    last = replace(plan.last, ridge=min(plan.last.ridge * caution, _MOST_RIDGE))
+    return FillPlan(plan.passes, replace(plan.first, ridge=max(plan.first.ridge, last.ridge)), last)
+
+
+def _passes(plan: FillPlan, holes: FillPlan, weight: float) -> list[FillPass]:
+    """The passes of `plan`, moved by `weight` toward those for holes."""
+    first, last = _between(plan.first, holes.first, weight), _between(plan.last, holes.last, weight)
+    count = max(round(plan.passes + weight * (holes.passes - plan.passes)), 2)
+    leans = [(1 - weight) * presets.VOLUME_LEANS[(count - 1 - n) % 2] for n in range(count)]
+    return [
+        replace(_between(first, last, n / (count - 1)), lean=lean) for n, lean in enumerate(leans)
+    ]
+
+
+def fill_schedules(field: Field, quality: Quality) -> list[list[FillPass]]:
+    """The passes of each fill that is to be averaged."""
+    observed, terrain = np.count_nonzero(field.observed), field.terrain
+    share = float(observed / (observed + np.count_nonzero(field.gaps)))
+    flat = not terrain.banded and dimensions(terrain.shape) < 3
+    plan = presets.SPECTRAL_FILLING if terrain.banded else presets.VOLUME_FILLING
+    plan = presets.PICTURE_FILLING if flat else plan
+    likeness = 0 if terrain.banded else max(terrain.time_likeness())
+    plan = _scaled(plan, {name: factor**likeness for name, factor in _CLIPS.items()})
+    schedules = []
+    for effort in _FILL_EFFORT[quality]:
+        sized = (
+            presets.QUICK_PICTURE_FILLING if flat and quality == "fast" else _scaled(plan, effort)
+        )
+        holes = _scaled(presets.HOLE_FILLING, effort)
+        schedules.append(_passes(_for_share(sized, share, terrain.grain), holes, field.solidity))
+    return schedules
+
+
+def clean_passes(terrain: Terrain, spectral: bool, quality: Quality) -> tuple[CleanPass, ...]:
+    """`spectral` says that the channels are the leading components of many bands."""
+    if quality == "fast":
+        return presets.QUICK_CLEANING
+    if dimensions(terrain.shape) == 3:
+        passes: tuple[CleanPass, ...] = presets.VOLUME_CLEANING
+    elif spectral:
+        passes = presets.SPECTRAL_CLEANING
+    else:
+        return presets.THOROUGH_PICTURE_CLEANING if quality == "best" else presets.PICTURE_CLEANING
+    return tuple(_times(p, _THOROUGH_CLEANING) for p in passes) if quality == "best" else passes

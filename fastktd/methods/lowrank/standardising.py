@@ -1,0 +1,106 @@
+"""Putting every series of a table on its own scale, and back.
+
+A series is a slice along an unordered axis or along the channels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastktd.problem.series import FEWEST_TO_JUDGE, inner_spread, moments, others, sums
+from fastktd.runtime.arrays import Bools, Doubles, Floats
+
+# A series' few largest deviations are wild if they exceed the next one this many times over.
+# A real peak has flanks, and so no such jump.
+_WILD_JUMP, _MOST_WILD, _ENTRIES_PER_WILD = 30, 8, 100
+# So many equal entries, and no others, make a series constant.
+_FEWEST_CONSTANT = 4
+# The variance of log(variance), times the count: 2 for Gaussian data, and real tails are heavier.
+_LOG_VARIANCE_NOISE = 4.0
+
+
+def _wild(values: Floats, observed: Bools, axis: int) -> Bools:
+    """The lone entries that dwarf the rest of their series."""
+    length = values.shape[axis]
+    per_series = [length if other == axis else 1 for other in range(values.ndim)]
+    count = np.count_nonzero(observed, others(values, axis))
+    last, series = np.maximum(count - 1, 0)[:, None], np.arange(length)[:, None]
+    ranked = np.moveaxis(np.where(observed, values, np.float32("nan")), axis, 0).reshape(length, -1)
+    ranked.sort()
+    median = ranked[series, last // 2]
+    np.abs(np.subtract(ranked, median, out=ranked), out=ranked).sort()
+    places = np.arange(_MOST_WILD)
+    upper, lower = (ranked[series, np.maximum(last - places - down, 0)] for down in (0, 1))
+    del ranked
+    jumps = (upper > _WILD_JUMP * lower) & (places * _ENTRIES_PER_WILD <= last)
+    limit = np.where(jumps & (count[:, None] >= FEWEST_TO_JUDGE), upper, np.inf).min(1)
+    deviations = values - median.reshape(per_series)
+    wild = (np.abs(deviations, out=deviations) >= limit.reshape(per_series)) & observed
+    if wild.any():
+        for across in others(values, axis):  # a whole column of them is a quantity in larger units
+            found = sums(wild, across)
+            wild &= (found < 3) | (2 * found < sums(observed, across))
+    return wild
+
+
+def _pooled(estimates: Doubles, noise: Doubles, known: Bools) -> tuple[Doubles, float, float]:
+    """James–Stein: `estimates` drawn to their mean as far as `noise` explains their differences.
+
+    Also returns that mean and the variance that is left between them.
+    """
+    mean = estimates[known].mean()
+    between = max(estimates[known].var() - noise[known].mean(), 0)
+    pull = noise / np.maximum(between + noise, 1e-300)
+    return np.where(known, estimates + pull * (mean - estimates), mean), mean, between
+
+
+def _offsets_and_scales(values: Floats, observed: Bools, axis: int) -> tuple[Floats, Floats]:
+    """A constant series gets a scale of zero."""
+    count, mean, variance = moments(values, observed, axis)
+    varies, scale = variance > 0, np.zeros_like(variance)
+    if varies.any():
+        logs = np.log(np.where(varies, variance, 1))
+        logs, usual, between = _pooled(logs, _LOG_VARIANCE_NOISE / np.maximum(count - 1, 1), varies)
+        # An unknown scale is guessed low, which keeps a series' fills near what was seen of it.
+        scale = np.exp(np.where(varies, logs, usual - 3 * np.sqrt(between)) / 2)
+        scale[~varies & (count >= _FEWEST_CONSTANT)] = 0
+    offset = _pooled(mean, scale**2 / np.maximum(count, 1), count > 0)[0]
+    return offset.astype(np.float32), scale.astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Standardised:
+    values: Floats  # zero where not observed
+    observed: Bools  # without the wild entries
+    steps: list[tuple[int, Floats, Floats]]  # the axis, offsets and scales, in the order applied
+
+    @classmethod
+    def of(cls, values: Floats, observed: Bools, axes: Sequence[int]) -> "Standardised":
+        """The axis that explains most goes first: its scales would spoil another's offsets."""
+        axes = [axis for axis in axes if values.shape[axis] > 1] or axes[:1]
+        if len(axes) > 1:
+            axes = sorted(axes, key=lambda axis: inner_spread(values, observed, axis))
+        observed = observed & ~_wild(values, observed, axes[0])
+        values, steps = values * observed, []
+        for axis in axes:
+            offset, scale = _offsets_and_scales(values, observed, axis)
+            values -= offset
+            values *= observed
+            values /= np.where(scale > 0, scale, np.float32("inf"))
+            steps.append((axis, offset, scale))
+        if np.vdot(values, np.abs(values)) < 0:  # negated data then meets the same random draws
+            values *= -1
+            steps.append((axes[0], np.zeros(1, np.float32), -np.ones(1, np.float32)))
+        return cls(values, observed, steps)
+
+    def restore(self, estimate: Floats) -> Floats:
+        """`estimate`, changed in place to the first units. An unseen series is the others' mean."""
+        for _, offset, scale in reversed(self.steps):
+            estimate *= scale
+            estimate += offset
+        for axis in dict.fromkeys(axis for axis, _, _ in self.steps):
+            seen = self.observed.any(others(estimate, axis), keepdims=True)
+            if not seen.all():
+                np.copyto(estimate, estimate.mean(axis, where=seen, keepdims=True), where=~seen)
+        return estimate

@@ -1,0 +1,1 @@
+"""What the methods share: interpolation, tiling and cross-validation."""

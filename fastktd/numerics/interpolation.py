@@ -1,0 +1,91 @@
+"""A quick, smooth first guess at the gaps: a normalised Gaussian blur, coarser where it must be."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastktd.kernels.convolution import convolve_axis, gaussian_taps
+from fastktd.runtime.arrays import Array, Bools, Floats
+
+# The blur's width as a share of the mean spacing of observed entries: about half the spacing
+# reaches the nearest few and no further.
+_WIDTH_PER_SPACING = 0.42
+# Past this a blur is slow, and the coarser levels give the same result.
+_WIDEST = 2.5
+# The blurred weight at which a level and the next coarser one count equally.
+_HALF_TRUST = 1e-3
+
+
+def blur(values: Floats, width: float | Sequence[float], axes: Sequence[int]) -> Floats:
+    """A Gaussian blur of standard deviation `width` along `axes`, with zeros beyond the ends."""
+    for axis, along in zip(axes, np.broadcast_to(width, len(axes)), strict=True):
+        values = convolve_axis(values, gaussian_taps(along), axis)
+    return values
+
+
+def halve(values: Array, axes: Sequence[int]) -> Array:
+    """Sums of neighbouring pairs along each of `axes`; for booleans, whether either is true."""
+    for axis in axes:
+        before = (slice(None),) * axis
+        odd = values[(*before, slice(1, None, 2))]
+        values = values[(*before, slice(0, None, 2))].copy()
+        values[(*before, slice(odd.shape[axis]))] += odd
+    return values
+
+
+def double(values: Floats, shape: tuple[int, ...], axes: Sequence[int]) -> Floats:
+    """Each entry twice along each of `axes`, cut to `shape`."""
+    for axis in reversed(axes):
+        values = values.repeat(2, axis)[(slice(None),) * axis + (slice(shape[axis]),)]
+    return values
+
+
+def _spread(sums: Floats, weights: Floats, widths: dict[int, float]) -> Floats:
+    """blur(sums) / blur(weights), leaning on a half-size level where the weights run out."""
+    axes = [axis for axis in widths if sums.shape[axis] > 1]
+    if not axes:
+        return np.divide(sums, np.maximum(weights, 1e-30), dtype=np.float32)
+    if weights.min() < _HALF_TRUST:
+        coarser = {axis: max(widths[axis] / 2, 1) for axis in axes}
+        coarse = _spread(halve(sums, axes), halve(weights, axes), coarser)
+        sums = sums + double(coarse * np.float32(_HALF_TRUST), sums.shape, axes)
+        weights = weights + np.float32(_HALF_TRUST)
+    estimate = blur(sums, [widths[axis] for axis in axes], axes)
+    del sums
+    estimate /= blur(weights, [widths[axis] for axis in axes], axes)
+    return estimate
+
+
+def rough_fill(
+    values: Floats,
+    observed: Bools,
+    axes: Sequence[int] | None = None,
+    stretch: float | Sequence[float] = 1,
+) -> Floats:
+    """`values` with its unobserved entries, which must be zero, interpolated along `axes`.
+
+    By default those are all axes but the first, which holds channels. `stretch` widens the blur
+    along each. A slice with nothing observed stays zero.
+    """
+    axes = range(1, values.ndim) if axes is None else axes
+    if 0 not in axes and (observed == observed[:1]).all():
+        observed = observed[:1]
+    share = max(int(np.count_nonzero(observed)), 1) / observed.size
+    spacing = share ** (-1 / max(sum(values.shape[axis] > 1 for axis in axes), 1))
+    widths = np.minimum(_WIDTH_PER_SPACING * spacing * np.broadcast_to(stretch, len(axes)), _WIDEST)
+    estimate = _spread(values, observed.astype(np.float32), dict(zip(axes, widths, strict=True)))
+    np.copyto(estimate, values, where=observed)
+    return estimate
+
+
+def guess(values: Floats, observed: Bools, ordered: Sequence[int]) -> Floats:
+    """`values` interpolated along the `ordered` axes; an empty series is the others' mean."""
+    estimate = rough_fill(values, observed, ordered)
+    known = observed.any(tuple(ordered), keepdims=True)
+    for axis in range(1, values.ndim):
+        if axis not in ordered and not known.all():
+            counts = known.sum(axis, keepdims=True, dtype=np.float32)
+            means = estimate.sum(axis, where=known, keepdims=True) / np.maximum(counts, 1)
+            np.copyto(estimate, means, where=~known)
+            known = known | (counts > 0)
+    return estimate

@@ -1,0 +1,1 @@
+"""User input to a checked, scaled `Problem`, and a result back to the user's container."""

@@ -1,0 +1,72 @@
+"""The series of a table, which are its slices along one axis, and which axes have them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastktd.runtime.arrays import Array, Bools, Doubles, Floats
+
+#: Fewer entries than this say nothing about a series' scale.
+FEWEST_TO_JUDGE = 8
+# Slices are in different units if their variances jump from one to the next, and are usually
+# smaller than those along the other axes, by about this natural logarithm: a factor of 100.
+_UNITS_APART = 4.6
+# Zero is a series' floor, and not just its least value so far, if this share of it lies there.
+_AT_FLOOR = 0.02
+
+
+def others(array: Array, axis: int) -> tuple[int, ...]:
+    return tuple(other for other in range(array.ndim) if other != axis)
+
+
+def sums(array: Array, axis: int) -> Doubles:
+    return array.sum(others(array, axis), np.float64, keepdims=True)
+
+
+def moments(values: Floats, observed: Bools, axis: int) -> tuple[Doubles, Doubles, Doubles]:
+    """Each series' count, mean and variance."""
+    count = sums(observed, axis)
+    mean = sums(values, axis) / np.maximum(count, 1)
+    squares = values - mean.astype(np.float32)
+    squares *= observed
+    np.square(squares, out=squares)
+    return count, mean, sums(squares, axis) / np.maximum(count - 1, 1)
+
+
+def inner_spread(values: Floats, observed: Bools, axis: int) -> float:
+    variance = moments(values, observed, axis)[2]
+    return float(np.median(np.log(variance[variance > 0]))) if variance.any() else np.inf
+
+
+def series_axes(values: Floats, observed: Bools, unordered: Sequence[int]) -> list[int]:
+    """The channels, the `unordered` axes, and any other whose slices are in different units.
+
+    In samples × quantities, it is natural to call only the samples unordered.
+    """
+    found = [0, *unordered]
+    for axis in sorted(set(range(values.ndim)) - set(found)):
+        if values.size < FEWEST_TO_JUDGE * values.shape[axis]:
+            continue
+        count, _, variance = moments(values, observed, axis)
+        logs = np.log(variance[variance > 0])
+        if (
+            count.min() < FEWEST_TO_JUDGE
+            or logs.size < 2
+            or np.mean(np.diff(logs) ** 2) < _UNITS_APART
+        ):
+            continue
+        across = unordered or others(values, axis)
+        within = min(inner_spread(values, observed, other) for other in across)
+        if np.median(logs) < within - _UNITS_APART < np.inf:
+            found.append(axis)
+    return found
+
+
+def resting_on_zero(data: Array, observed: Bools, axis: int) -> Bools:
+    """The series that are often zero and never negative, like rainfall beside temperature.
+
+    Slices that are few entries long for their number are samples, whose entries differ in kind.
+    """
+    zeros, count = sums((data == 0) & observed, axis), sums(observed, axis)
+    long = count >= 2 * max(data.shape[axis], FEWEST_TO_JUDGE)
+    return long & (zeros > 1 + _AT_FLOOR * count) & (sums((data < 0) & observed, axis) == 0)

@@ -1,0 +1,1 @@
+"""Compiling, the kernel cache, threads, SIMD types, CPU and memory limits, and progress."""

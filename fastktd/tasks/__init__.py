@@ -1,0 +1,1 @@
+"""What each public function does to a problem, and with which method."""

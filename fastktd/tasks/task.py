@@ -1,0 +1,47 @@
+"""What `complete`, `denoise` and `enhance` do to a problem, be it a whole array or a block.
+
+A task makes its open choices on the first problem that it meets and keeps them. Settled on a
+sample, it therefore treats every block of an array alike, and no longer changes.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import DTypeLike
+
+from fastktd.methods.protocols import DEFAULT_QUALITY, Quality, checked_quality
+from fastktd.problem.problem import Problem
+from fastktd.runtime.arrays import Array, Bools, Floats, Shape
+from fastktd.runtime.progress import Report
+
+if TYPE_CHECKING:
+    pass
+
+
+@dataclass
+class Task(ABC):
+    method: Any = "auto"
+    quality: Quality = DEFAULT_QUALITY
+
+    def __post_init__(self) -> None:
+        checked_quality(self.quality)
+
+    @abstractmethod
+    def settle(self, sample: Problem) -> Shape | None:
+        """Make every open choice. Returns the margin that blocks need, as `Filler.overlap`."""
+
+    @abstractmethod
+    def estimate(self, problem: Problem, report: Report) -> Floats:
+        """New values for the entries that the task replaces."""
+
+    def replaced(self, problem: Problem) -> Bools:
+        return problem.observed
+
+    def merged(self, problem: Problem, estimate: Floats, dtype: DTypeLike | None) -> Array:
+        """The user's array, changed as `estimate` says."""
+        return problem.merged(estimate, self.replaced(problem), dtype)
+
+    def findings(self) -> dict[str, str]:
+        """What the task found or chose, in a few words each, for a file's line and `--report`."""
+        return {}
