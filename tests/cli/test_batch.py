@@ -17,7 +17,7 @@ import scipy.io
 import tifffile
 from PIL import Image
 
-from fastktd import api
+from fastktd import running
 from fastktd.cli import batch
 from fastktd.io import limits, png
 from fastktd.runtime import cache
@@ -310,8 +310,8 @@ def test_ctrl_c_stops_the_batch_and_leaves_no_draft(run):
 
 
 def test_each_array_is_prepared_once(run, monkeypatch):
-    prepared, prepare = [], api.prepare
-    monkeypatch.setattr(api, "prepare", lambda *a, **k: prepared.append(a) or prepare(*a, **k))
+    prepared, prepare = [], running.prepare
+    monkeypatch.setattr(running, "prepare", lambda *a, **k: prepared.append(a) or prepare(*a, **k))
     noisy_pictures("in", 3)
     assert run("denoise in -o out").count("sigma") == len(prepared) == 3
 
