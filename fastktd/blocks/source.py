@@ -1,6 +1,5 @@
 """An array that is read a region at a time, with its masks, and a sample of it."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastktd.blocks.grid import Block, Region, shape_of
+from fastktd.numerics.tiling import window_shape
 from fastktd.problem.axes import Layout
 from fastktd.problem.containers import unlabelled
 from fastktd.problem.description import Description
@@ -97,7 +97,7 @@ class Source(ABC):
         Only if that shows nothing to go by (no data, one value, or no gap when `with_gaps`)
         is the whole array searched for a region that does.
         """
-        lengths = _sample_shape(self.layout)
+        lengths = window_shape(_SAMPLE_ENTRIES, self.layout.shape, self.layout.channel_axis)
         piece = self._mosaic(list(map(_spread_runs, lengths, self.layout.shape)))
         if lengths != self.layout.shape and not all(_merit(piece, with_gaps)[0]):
             piece = self._searched(lengths, with_gaps)
@@ -124,16 +124,6 @@ class Source(ABC):
             name: _joined([piece[name] for piece in pieces], tuple(map(len, runs)))
             for name in ("data", *self.masks)
         }
-
-
-def _sample_shape(layout: Layout) -> Shape:
-    """Every channel, and as nearly a cube as the other axes allow."""
-    lengths = list(layout.shape)
-    axes = sorted(set(range(len(lengths))) - {layout.channel_axis}, key=lengths.__getitem__)
-    for done, axis in enumerate(axes):
-        room = _SAMPLE_ENTRIES * math.prod(lengths[a] for a in axes[done:]) / math.prod(lengths)
-        lengths[axis] = min(lengths[axis], math.ceil(room ** (1 / (len(axes) - done))))
-    return tuple(lengths)
 
 
 def _spread_runs(total: int, length: int) -> list[slice]:

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from fastktd.numerics.tiling import window_shape
 from fastktd.problem.problem import Problem
-from fastktd.runtime.arrays import Array, Bools, Doubles, Floats, Indices, Shape
+from fastktd.runtime.arrays import Array, Bools, Doubles, Floats, Indices
 
 # The share of the observed entries that one trial hides: more would make the fill harder than
 # the real one. A single gap larger than that may take up to the second share.
@@ -150,16 +151,6 @@ def _moved(
     return hidden, chosen.size
 
 
-def _window_shape(shape: Shape) -> Shape:
-    """Every channel, and as near a cube as the other axes allow."""
-    window = [shape[0]] + [1] * (len(shape) - 1)
-    axes = sorted(range(1, len(shape)), key=lambda axis: shape[axis])
-    for done, axis in enumerate(axes):
-        side = (_WINDOW_ENTRIES / math.prod(window)) ** (1 / (len(axes) - done))
-        window[axis] = min(math.ceil(side), shape[axis])
-    return tuple(window)
-
-
 def _random_gaps(gaps: Bools, count: int, random: np.random.Generator) -> Iterator[Indices]:
     """The coordinates of gaps drawn evenly, without ever listing them all."""
     flat, starts = gaps.ravel(), range(0, gaps.size, _WINDOW_ENTRIES)
@@ -172,7 +163,7 @@ def _random_gaps(gaps: Bools, count: int, random: np.random.Generator) -> Iterat
 def _windows(problem: Problem, random: np.random.Generator) -> Iterator[Problem]:
     """Parts of `problem` around some of its gaps, passing over those that lie inside a hole."""
     shape, layout = problem.values.shape, problem.layout
-    size, taken = np.array(_window_shape(shape)), 0
+    size, taken = np.array(window_shape(_WINDOW_ENTRIES, shape)), 0
     for centre in _random_gaps(problem.gaps, _WINDOWS * _PLACES_TRIED, random):
         corner = np.clip(centre - size // 2, 0, shape - size)
         box = (slice(None), *map(slice, corner[1:], (corner + size)[1:]))

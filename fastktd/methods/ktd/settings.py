@@ -13,6 +13,7 @@ from fastktd.methods.ktd.fitting import Plan, decompositions, observed_share, sp
 from fastktd.methods.ktd.model import KTDModel
 from fastktd.methods.ktd.updates import Penalties
 from fastktd.methods.protocols import DEFAULT_QUALITY, Quality, checked_quality
+from fastktd.numerics.tiling import even_sides
 from fastktd.problem.containers import prepared
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Floats, Shape
@@ -198,11 +199,9 @@ def _default_sizes(problem: Problem) -> list[Shape]:
     """A large pattern, as near a cube as the data allows, and one of half its side."""
     shape, layout = problem.values.shape, problem.layout
     places = np.clip(_OBSERVED_PER_TILE / observed_share(problem), _FEWEST_PLACES, _MOST_PLACES)
-    large, axes = [1] * len(shape), sorted(spanned_axes(problem), key=lambda axis: shape[axis])
-    for done, axis in enumerate(axes):
-        side = places ** (1 / (len(axes) - done))
-        large[axis] = min(2 * max(round(side / 2), 1), shape[axis])
-        places /= min(side, shape[axis])
+    limits = [length if axis in spanned_axes(problem) else 1 for axis, length in enumerate(shape)]
+    sides = zip(even_sides(places, limits), limits, strict=True)
+    large = [min(2 * max(round(side / 2), 1), limit) for side, limit in sides]
     size = tuple(large[layout.inner_axis(axis)] for axis in range(len(layout.shape)))
     half = tuple(-(-side // 2) for side in size)
     return [size, half] if math.prod(half) > 1 else [size]

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.fft import next_fast_len
 
+from fastktd.numerics.tiling import even_sides
 from fastktd.runtime.arrays import Array, Shape
 from fastktd.runtime.progress import Report, silent
 from fastktd.runtime.threads import budget, fair_share
@@ -67,14 +68,11 @@ class Frame:
 
 
 def _sides(shape: Shape) -> list[int]:
-    """As even as the shape allows: what short axes leave over goes to the long ones."""
-    sides, room = list(shape), float(_TILE_ENTRIES)
-    for done, axis in enumerate(sorted(range(len(shape)), key=shape.__getitem__)):
-        left = len(shape) - done
-        most = min(int(room ** (1 / left)), _SIDE if left > 1 else _LONGEST_SIDE)
-        sides[axis] = math.ceil(shape[axis] / math.ceil(shape[axis] / most))
-        room /= sides[axis]
-    return sides
+    """The sides of equal tiles that cover `shape`."""
+    longest = max(range(len(shape)), key=lambda axis: (shape[axis], axis))
+    limits = [min(n, _LONGEST_SIDE if axis == longest else _SIDE) for axis, n in enumerate(shape)]
+    sides = zip(shape, even_sides(_TILE_ENTRIES, limits), strict=True)
+    return [math.ceil(length / math.ceil(length / int(side))) for length, side in sides]
 
 
 def tiles(shape: Shape, ordered: Collection[int]) -> list[Tile]:
