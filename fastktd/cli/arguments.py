@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from fastktd.cli.jobs import ALPHA, Mask
+from fastktd.batch.jobs import ALPHA, Mask
 from fastktd.methods.registry import Verb, classes_for
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]

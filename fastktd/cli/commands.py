@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 import fastktd
+from fastktd.batch.jobs import ALPHA, Mask, Options
 from fastktd.cli import arguments
-from fastktd.cli.jobs import ALPHA, Mask, Options
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -34,8 +34,8 @@ def _run(
     report: Path | None,
     **given: Any,
 ) -> None:
-    from fastktd.cli.batch import run_batch
-    from fastktd.cli.planning import plan
+    from fastktd.batch.planning import plan
+    from fastktd.cli.reporting import run_and_report
 
     given = {name: value for name, value in given.items() if value is not None}
     if "missing" in given and "observed" in given:
@@ -47,10 +47,13 @@ def _run(
     masks = {name: given.pop(name) for name in list(given) if isinstance(given[name], Mask)}
     own = {name: given.pop(name) for name in Options.__dataclass_fields__ if name in given}
     options = Options(verb, given, lossless_video=file_format in ("lossless", "mkv"), **own)
-    jobs, strays = plan(inputs, output, masks, file_format, options.preview, report)
+    try:
+        jobs, strays = plan(inputs, output, masks, file_format, options.preview, report)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
     if options.scheduler and not any(job.is_store for job in jobs):
         raise click.UsageError("--scheduler is for Zarr stores, and no input is one")
-    if not run_batch(jobs, strays, options, report):
+    if not run_and_report(jobs, strays, options, report):
         raise click.exceptions.Exit(1)
 
 

@@ -13,7 +13,7 @@ from typing import IO
 import click
 from tqdm import tqdm
 
-from fastktd.cli.jobs import Outcome
+from fastktd.batch.jobs import Outcome
 from fastktd.runtime import cache
 from fastktd.runtime.progress import Report
 

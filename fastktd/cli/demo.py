@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 import fastktd
+from fastktd.batch.preview import sheet
 from fastktd.cli.console import explaining_compilation
-from fastktd.cli.preview import sheet
 from fastktd.runtime.arrays import Array
 
 _CREDIT = "Photo: Eileen Collins, by NASA (public domain), cropped from scikit-image's copy."

@@ -9,7 +9,7 @@ from PIL import Image
 import fastktd
 from fastktd.cli import main
 from fastktd.methods.protocols import Quality
-from tests.cli.making import load_png, noisy, save_png, scattered, smooth, start
+from tests.batch.making import load_png, noisy, save_png, scattered, smooth, start
 
 
 @pytest.mark.parametrize("command", [[], ["complete"], ["denoise"], ["enhance"]])

@@ -12,7 +12,7 @@ import tifffile
 from PIL import Image
 
 import fastktd
-from tests.cli.making import noisy, rmse, save_png, scattered, smooth
+from tests.batch.making import noisy, rmse, save_png, scattered, smooth
 
 GEO_TAGS = [
     (33550, "d", 3, (30.0, 30.0, 0.0), True),
@@ -272,7 +272,7 @@ def test_floats_with_no_marks_say_how_to_mark_gaps(run):
 
 
 def test_a_dtype_that_nifti_lacks_is_refused_before_the_work(run, monkeypatch):
-    monkeypatch.setattr("fastktd.cli.files.restore", None)
+    monkeypatch.setattr("fastktd.batch.files.restore", None)
     nibabel.Nifti1Image(smooth(16, 18, 12), np.eye(4)).to_filename("in.nii")
     assert "cannot hold float16" in run("denoise in.nii --dtype float16 -o out.nii", status=1)
 

@@ -5,10 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import click
-
-from fastktd.cli.jobs import PREVIEW_SUFFIX, Job, Mask
-from fastktd.cli.outputs import OWN_PREFIX
+from fastktd.batch.jobs import PREVIEW_SUFFIX, Job, Mask
+from fastktd.batch.outputs import OWN_PREFIX
 from fastktd.io import formats
 
 _SUFFIX_OF_FORMAT = {"tiff": ".tif", "jpeg": ".jpg"}
@@ -78,21 +76,21 @@ def _is_one_output(inputs: Sequence[Path], output: str, file_format: str | None)
     path, alone = Path(output), len(inputs) == 1
     if alone and formats.is_store(inputs[0]):
         if formats.suffix_of(path) or file_format not in (None, "lossless"):
-            raise click.UsageError("a Zarr store can only be written as a Zarr store")
+            raise ValueError("a Zarr store can only be written as a Zarr store")
         return path.suffix.lower() == ".zarr" or formats.is_store(path)
     if path.is_dir() or output.endswith(("/", os.sep)):
         return False
     if alone and inputs[0].is_file() and path.suffix:
         if not formats.suffix_of(path):
-            raise click.UsageError(
+            raise ValueError(
                 f"cannot write {path.suffix} files, only {' '.join(formats.BY_SUFFIX)}; "
                 "to name a folder, end it with /"
             )
         if _renamed(path, file_format) != path:
-            raise click.UsageError(f"--format {file_format} does not fit the name {path.name}")
+            raise ValueError(f"--format {file_format} does not fit the name {path.name}")
         return True
     if path.exists() or formats.suffix_of(path):
-        raise click.UsageError(f"--output must be a folder for these inputs, and {path} is a file")
+        raise ValueError(f"--output must be a folder for these inputs, and {path} is a file")
     return False
 
 
@@ -146,9 +144,9 @@ def _refuse_clashes(jobs: list[Job], preview: bool, report: Path | None) -> None
             path.resolve().is_relative_to(store) or store.is_relative_to(path.resolve())
             for store in stores
         ):
-            raise click.UsageError(f"writing {path} would overwrite an input, which is never done")
+            raise ValueError(f"writing {path} would overwrite an input, which is never done")
         if makers.setdefault(identity, maker) != maker:
-            raise click.UsageError(f"{makers[identity]} and {maker} would both write {path}")
+            raise ValueError(f"{makers[identity]} and {maker} would both write {path}")
 
 
 def plan(
@@ -164,7 +162,7 @@ def plan(
     excluded = {Path(output), *(mask.path for mask in masks.values())}
     sources, strays = _sources(inputs, {path.resolve() for path in excluded})
     if not sources:
-        raise click.UsageError(f"found no file that ends in {' '.join(formats.BY_SUFFIX)}")
+        raise ValueError(f"found no file that ends in {' '.join(formats.BY_SUFFIX)}")
     pairing: dict[str, Mask | _MaskFolder] = {
         name: _MaskFolder(mask.path.resolve())
         if mask.path.is_dir() and not formats.is_store(mask.path)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastktd import running
-from fastktd.cli.jobs import Options, Outcome
-from fastktd.cli.masks import collar
+from fastktd.batch.jobs import Options, Outcome
+from fastktd.batch.masks import collar
 from fastktd.io.content import Content
 from fastktd.keywords import Restoring
 from fastktd.problem.axes import Layout

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fastktd.cli import clips
-from tests.cli.making import noisy, rmse, scattered, smooth
+from fastktd.batch import clips
+from tests.batch.making import noisy, rmse, scattered, smooth
 
 RATE = Fraction(30000, 1001)
 LAYOUTS = {(): "gray", (3,): "rgb24", (4,): "rgba"}

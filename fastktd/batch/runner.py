@@ -1,6 +1,5 @@
 """Running jobs side by side, within one budget of threads and memory."""
 
-import os
 import threading
 import time
 import warnings
@@ -10,26 +9,30 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache, lru_cache, partial
-from importlib import import_module
 from pathlib import Path
+from typing import Protocol
 
-import click
 from numpy.typing import DTypeLike
 
-from fastktd.cli.allowance import Allowance
-from fastktd.cli.console import Console, explaining_compilation
-from fastktd.cli.files import Means, restore_file
-from fastktd.cli.jobs import Job, Options, Outcome
-from fastktd.cli.masks import read_mask
-from fastktd.cli.outputs import OWN_PREFIX, Outputs, file_digest, fingerprint, text_digest
-from fastktd.cli.planning import why_stray
+from fastktd.batch.files import restore_file
+from fastktd.batch.jobs import Job, Options, Outcome
+from fastktd.batch.masks import read_mask
+from fastktd.batch.outputs import OWN_PREFIX, Outputs, file_digest, fingerprint, text_digest
+from fastktd.batch.resources import Allowance, Resources
 from fastktd.io import formats, limits
 from fastktd.runtime.arrays import Shape
 from fastktd.runtime.progress import Report
 from fastktd.runtime.threads import usable_cpus
 
-_INTERRUPTED = 130  # the shell's status for Ctrl-C
 _warnings: ContextVar[list[str]] = ContextVar("warnings")
+
+
+class Listener(Protocol):
+    """Hears how the jobs go, from several threads."""
+
+    def progress_of(self, size: int) -> Report: ...
+
+    def tell(self, source: Path, target: Path | None, outcome: Outcome, seconds: float) -> None: ...
 
 
 def cause_of(error: Exception) -> str:
@@ -60,8 +63,8 @@ def _warnings_as_notes() -> Iterator[None]:
 
 
 class _Batch:
-    def __init__(self, jobs: list[Job], options: Options, console: Console) -> None:
-        self.options, self.console = options, console
+    def __init__(self, jobs: list[Job], options: Options, listener: Listener) -> None:
+        self.options, self.listener = options, listener
         files = [job for job in jobs if not job.is_store]
         targets = (path for job in files for path in (job.target, job.preview))
         self.outputs = Outputs(targets, options.overwrite)
@@ -72,7 +75,7 @@ class _Batch:
         self._read_mask = lru_cache(maxsize=4)(read_mask)  # one mask for all is decoded once
 
     def run(self, job: Job) -> None:
-        started, report = time.perf_counter(), self.console.progress_of(job.size)
+        started, report = time.perf_counter(), self.listener.progress_of(job.size)
         _warnings.set(raised := list[str]())
         try:
             outcome = self._attempt(job, report)
@@ -82,15 +85,15 @@ class _Batch:
         with self._lock:
             self._unfinished -= 0 if job.is_store else job.size
         report(1.0)
-        self.console.tell(job.source, job.target, outcome, time.perf_counter() - started)
+        self.listener.tell(job.source, job.target, outcome, time.perf_counter() - started)
 
     def _attempt(self, job: Job, report: Report) -> Outcome:
         if job.fault:
             raise ValueError(job.fault)
         if job.is_store:
-            # restore_store(job: Job, options: Options, report: Report) -> Outcome runs alone, on
-            # the main thread, and raises on failure. It does its own skipping and overwriting.
-            return import_module("fastktd.cli.stores").restore_store(job, self.options, report)
+            from fastktd.batch.stores import restore_store  # Zarr is optional
+
+            return restore_store(job, self.options, report)
         masks = {n: (self._mask_digest(m.path), m.variable) for n, m in job.masks.items()}
         recipe = text_digest(file_digest(job.source), masks, self.options.recipe())
         wanted = [job.target, job.preview] if self.options.preview else [job.target]
@@ -98,9 +101,14 @@ class _Batch:
             note = f"{job.target} was already made from the same input, mask and options"
             return Outcome("skipped", notes=(note,))
         with ExitStack() as held:
-            return restore_file(job, self.options, self._means(job, recipe, report, held))
+            resources = self._resources(job, recipe, report, held)
+            if formats.format_of(job.source) != formats.VIDEO:
+                return restore_file(job, self.options, resources)
+            from fastktd.batch.clips import restore_clip  # PyAV is optional
 
-    def _means(self, job: Job, recipe: str, report: Report, held: ExitStack) -> Means:
+            return restore_clip(job, self.options, resources)
+
+    def _resources(self, job: Job, recipe: str, report: Report, held: ExitStack) -> Resources:
         memory_share = 0.0
 
         def admit(shape: Shape, dtype: DTypeLike) -> None:
@@ -114,42 +122,25 @@ class _Batch:
             return self.threads.borrow(max(round(share * self.threads.total), 1))
 
         draft = partial(self.outputs.draft, recipe=recipe)
-        return Means(admit, self._read_mask, threads, report, draft)
+        return Resources(admit, self._read_mask, threads, report, draft)
 
 
-def _run_all(batch: _Batch, jobs: list[Job]) -> None:
+def run_batch(jobs: list[Job], options: Options, listener: Listener) -> None:
+    """Run every job. After a KeyboardInterrupt, the caller must end the process."""
+    batch = _Batch(jobs, options, listener)
     # The workers beyond the budget read and write while the others compute.
     pool = ThreadPoolExecutor(batch.threads.total + 1 + batch.threads.total // 4)
     try:
-        for _ in pool.map(batch.run, [job for job in jobs if not job.is_store]):
-            pass
-        for job in jobs:
-            if job.is_store:
-                batch.run(job)
+        with _warnings_as_notes():
+            for _ in pool.map(batch.run, [job for job in jobs if not job.is_store]):
+                pass
+            for job in jobs:
+                if job.is_store:  # each uses every thread
+                    batch.run(job)
     except KeyboardInterrupt:
         batch.outputs.abandon()
-        batch.console.close("Interrupted. The same command carries on from here.")
-        os._exit(_INTERRUPTED)  # a worker that is compiling or decoding cannot be asked to stop
-    finally:
+        raise
+    except BaseException:
         pool.shutdown(cancel_futures=True)
-
-
-def run_batch(jobs: list[Job], strays: list[Path], options: Options, report: Path | None) -> bool:
-    """Run every job, and say whether none failed."""
-    try:
-        with ExitStack() as stack:
-            if report:
-                report.parent.mkdir(parents=True, exist_ok=True)
-            log = stack.enter_context(report.open("a", encoding="utf-8")) if report else None
-            stack.enter_context(explaining_compilation())
-            stack.enter_context(_warnings_as_notes())
-            console = Console(sum(job.size for job in jobs), log)
-            stack.callback(console.close)
-            for path in strays:
-                console.tell(path, None, Outcome("skipped", notes=(str(why_stray(path)),)), 0)
-            _run_all(_Batch(jobs, options, console), jobs)
-    except BrokenPipeError:
-        raise  # click ends quietly
-    except OSError as error:
-        raise click.ClickException(f"cannot write the report: {error}") from None
-    return not console.counts["failed"]
+        raise
+    pool.shutdown()

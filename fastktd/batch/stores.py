@@ -4,6 +4,11 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+from fastktd.batch.jobs import Job, Mask, Options, Outcome
+from fastktd.batch.masks import read_mask
+from fastktd.batch.outputs import fingerprint, text_digest
+from fastktd.batch.restoring import HOW_TO_MARK_GAPS, as_asked, outcome_of, task_of
+from fastktd.batch.store_outputs import BlockWriter, StoreOutput
 from fastktd.blocks.grid import Block, Grid
 from fastktd.blocks.overview import Overview
 from fastktd.blocks.plan import Plan
@@ -11,11 +16,6 @@ from fastktd.blocks.pyramid import Reduction
 from fastktd.blocks.rims import rims_pay
 from fastktd.blocks.stored import StoredSource
 from fastktd.blocks.workers import Work, Workers, workers
-from fastktd.cli.jobs import Job, Mask, Options, Outcome
-from fastktd.cli.masks import read_mask
-from fastktd.cli.outputs import fingerprint, text_digest
-from fastktd.cli.restoring import HOW_TO_MARK_GAPS, as_asked, outcome_of, task_of
-from fastktd.cli.store_outputs import BlockWriter, StoreOutput
 from fastktd.io import formats, limits
 from fastktd.io.content import Content
 from fastktd.io.zarr_store import StoredArray, copy_without_values, few_chunks_at_once, find_image

@@ -1,10 +1,11 @@
 """Mask files, and the marks that a file carries itself."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from fastktd.cli.jobs import Mask
+from fastktd.batch.jobs import Job, Mask
 from fastktd.io import formats, limits
 from fastktd.io.content import Content
 from fastktd.io.orientation import as_stored, upright
@@ -83,6 +84,22 @@ def read_mask(mask: Mask) -> Marks:
         assert isinstance(content.channel_axis, int)
         marked = marked.squeeze(content.channel_axis)
     return Marks(marked, marked.ndim == 2, content.directions)
+
+
+def checked_masks(job: Job, read: Callable[[Mask], Marks]) -> tuple[dict[str, Marks], list[str]]:
+    """The job's masks, and a note on any that looks wrong. One that leaves no data is an error."""
+    masks, notes = {name: read(mask) for name, mask in job.masks.items()}, []
+    for name, marks in masks.items():
+        unused = ~marks.marked if name == "observed" else marks.marked
+        state = f"the --{name} mask is {'full' if marks.marked.all() else 'empty'}"
+        if unused.all():
+            raise ValueError(f"{state}, which leaves no data to work from")
+        if not unused.any():
+            notes.append(f"{state}, so it changes nothing")
+        elif name != "ignore" and marks.is_picture and unused.mean() > 0.5:
+            other = "observed" if name == "missing" else "missing"
+            notes.append(f"the mask makes most of it a gap; if it is inverted, use --{other}")
+    return masks, notes
 
 
 def collar(blank: Bools, plane: tuple[int, int]) -> Bools:

@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 import fastktd
-from tests.cli.making import load_png, noisy, png_by_hand, rmse, save_png, scattered, smooth
+from tests.batch.making import load_png, noisy, png_by_hand, rmse, save_png, scattered, smooth
 
 ICC = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 TRUTH = smooth(32, 40, 3).round().astype(np.uint8)

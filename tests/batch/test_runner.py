@@ -18,11 +18,11 @@ import tifffile
 from PIL import Image
 
 from fastktd import running
-from fastktd.cli import batch
+from fastktd.batch import runner
 from fastktd.io import limits, png
 from fastktd.runtime import cache
-from tests.cli import making
-from tests.cli.making import noisy, noisy_pictures, save_png, scattered, smooth, start, tree
+from tests.batch import making
+from tests.batch.making import noisy, noisy_pictures, save_png, scattered, smooth, start, tree
 
 PICTURE = noisy(smooth(24, 24))
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses signals")
@@ -208,7 +208,7 @@ def calls(monkeypatch):
         return data
 
     monkeypatch.setattr("fastktd.running.run", denoise)
-    monkeypatch.setattr(batch, "usable_cpus", lambda: 8)
+    monkeypatch.setattr(runner, "usable_cpus", lambda: 8)
     return seen
 
 

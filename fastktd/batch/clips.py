@@ -6,10 +6,11 @@ from itertools import islice
 
 import numpy as np
 
-from fastktd.cli import preview
-from fastktd.cli.files import Means, checked_masks
-from fastktd.cli.jobs import Job, Options, Outcome
-from fastktd.cli.restoring import as_asked, restore
+from fastktd.batch import preview
+from fastktd.batch.jobs import Job, Options, Outcome
+from fastktd.batch.masks import checked_masks
+from fastktd.batch.resources import Resources
+from fastktd.batch.restoring import as_asked, restore
 from fastktd.io import formats, limits
 from fastktd.io.content import Content
 from fastktd.io.video import Clip, Frame
@@ -53,7 +54,7 @@ class _Restorer:
     clip: Clip
     masks: dict[str, Bools]  # frames × rows × columns × 1
     options: Options
-    means: Means
+    resources: Resources
     filled: list[float] = field(default_factory=list)
     sigmas: list[tuple[float, ...]] = field(default_factory=list)
     findings: dict[str, str] = field(default_factory=dict)  # of the first run's first planes
@@ -79,7 +80,7 @@ class _Restorer:
 
     def restored(self, start: int, run: list[Frame]) -> list[Frame]:
         stop, total = start + len(run), self.clip.frame_count
-        report = part(self.means.report, min(start + _OVERLAP, stop) / total, stop / total)
+        report = part(self.resources.report, min(start + _OVERLAP, stop) / total, stop / total)
         results = [replace(frame, planes=list(frame.planes)) for frame in run]
         outcomes, groups = [], self.groups()
         for number, group in enumerate(groups):
@@ -91,7 +92,7 @@ class _Restorer:
                 name: _at_size(name, m[start:stop] if len(m) > 1 else m, run[0].planes[group[0]])
                 for name, m in self.masks.items()
             }
-            with self.means.threads() as threads:
+            with self.resources.threads() as threads:
                 stage = part(report, number / len(groups), (number + 1) / len(groups))
                 result, outcome = restore(content, masks, options, threads, stage)
             outcomes.append(outcome)
@@ -128,7 +129,7 @@ class _Restorer:
         return Outcome("done", filled, sigma, tuple(notes), self.findings)
 
 
-def restore_clip(job: Job, options: Options, means: Means) -> Outcome:
+def restore_clip(job: Job, options: Options, resources: Resources) -> Outcome:
     if formats.format_of(job.target) != formats.VIDEO:
         raise ValueError(
             f"{formats.format_of(job.target).name} cannot hold video; use --format mkv"
@@ -138,18 +139,18 @@ def restore_clip(job: Job, options: Options, means: Means) -> Outcome:
         raise ValueError(f"{unfit[0]} does not apply to video")
     clip = Clip(job.source, limits.bytes_needed)
     length = int(np.clip(_RUN_PIXELS // (clip.height * clip.width), _SHORTEST_RUN, _LONGEST_RUN))
-    means.admit((min(length, clip.frame_count), clip.height, clip.width, 2), np.uint16)
-    marks, notes = checked_masks(job, means)
+    resources.admit((min(length, clip.frame_count), clip.height, clip.width, 2), np.uint16)
+    marks, notes = checked_masks(job, resources.read_mask)
     whole: Array = np.broadcast_to(0, (clip.frame_count, clip.height, clip.width, 1))
     outline = Content(whole, 3, (1, 2), orientation=clip.orientation)
     masks = {name: mask.fitted(name, outline, False) for name, mask in marks.items()}
-    restorer, suffix = _Restorer(clip, masks, options, means), formats.suffix_of(job.target)
+    restorer, suffix = _Restorer(clip, masks, options, resources), formats.suffix_of(job.target)
     lossless = options.lossless_video or ".mkv" == suffix != formats.suffix_of(job.source)
-    with means.draft(job.target) as draft:
+    with resources.draft(job.target) as draft:
         with writing(draft, clip, suffix, lossless) as writer:
             for frame in restorer.frames(clip.frames(writer.pass_on), length):
                 writer.write(frame)
         if restorer.middle:
-            with means.draft(job.preview) as picture:
+            with resources.draft(job.preview) as picture:
                 preview.draw(picture, *restorer.middle)
     return restorer.outcome([*writer.notes, *notes])

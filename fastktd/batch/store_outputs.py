@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from fastktd.batch.outputs import OWN_PREFIX, check_replaceable, fingerprint, text_digest
 from fastktd.blocks.grid import Block, Grid
 from fastktd.blocks.rims import Rims
-from fastktd.cli.outputs import OWN_PREFIX, check_replaceable, fingerprint, text_digest
 from fastktd.io.formats import is_store
 from fastktd.io.zarr_store import StoredArray, remove_partial_writes
 from fastktd.runtime.arrays import Array
