@@ -1,5 +1,7 @@
 """Which module reads and writes which file. Importing this loads none of them."""
 
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -52,6 +54,14 @@ _EXTRA_OF_PACKAGE = {
     "zarr": "dask",
     "dask": "dask",
 }
+# GDAL finds some sidecars by the file's whole name, and others by its stem.
+_AFTER_NAME = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr")
+WORLD_SUFFIXES = {
+    PNG: (".pgw", ".pngw"),
+    JPEG: (".jgw", ".jpgw", ".jpegw"),
+    TIFF: (".tfw", ".tifw", ".tiffw"),
+}
+_AFTER_STEM = (".wld", ".prj")
 
 
 def suffix_of(path: Path) -> str:
@@ -68,6 +78,30 @@ def format_of(path: Path) -> Format:
     if not suffix_of(path):
         raise ValueError(f"{path.name} ends in none of {' '.join(BY_SUFFIX)}")
     return BY_SUFFIX[suffix_of(path)]
+
+
+def _in_either_case(path: Path, endings: Iterable[str]) -> list[Path]:
+    """The files that are named `path` and one of `endings`."""
+    spellings = ((Path(f"{path}{end}"), Path(f"{path}{end.upper()}")) for end in endings)
+    return [file for pair in spellings if (file := next(filter(os.path.isfile, pair), None))]
+
+
+def sidecars_read(path: Path) -> list[Path]:
+    """The files beside a picture that place it on a map, mask it or hold its overviews."""
+    worlds = WORLD_SUFFIXES.get(BY_SUFFIX.get(suffix_of(path), NPY))
+    if worlds is None:
+        return []
+    by_stem = _in_either_case(without_suffix(path), worlds + _AFTER_STEM)
+    return _in_either_case(path, _AFTER_NAME) + by_stem
+
+
+def sidecars(path: Path) -> list[Path]:
+    """The sidecars of `path` that no other picture shares, and that may thus go when it does."""
+    if not (found := sidecars_read(path)):
+        return []
+    others = _in_either_case(without_suffix(path), set(BY_SUFFIX) - {suffix_of(path)})
+    shared = {file for other in others for file in sidecars_read(other)}
+    return [file for file in found if file not in shared]
 
 
 def is_store(path: Path) -> bool:
