@@ -27,7 +27,7 @@ Piece = dict[str, Any]
 Result = TypeVar("Result")
 
 
-class _Merit(NamedTuple):
+class _SampleScore(NamedTuple):
     """How good a sample some region would make; the better compares greater."""
 
     has_data: bool
@@ -37,6 +37,12 @@ class _Merit(NamedTuple):
 
 def cut(piece: Piece, region: Region) -> Piece:
     return piece | {name: piece[name][region] for name in ("data", *given_masks(piece))}
+
+
+def with_axes(mask: Any, shape: Shape) -> Any:
+    """`mask` as `shape`, which differs only in axes of length 1. Not all Dask arrays reshape."""
+    squeezed = mask[(*(slice(None) if length > 1 else 0 for length in mask.shape), ...)]
+    return squeezed[tuple(slice(None) if length > 1 else None for length in shape)]
 
 
 class Source(ABC):
@@ -77,7 +83,7 @@ class Source(ABC):
         mask = self.masks[name]
         spans = (span for span, n in zip(region, self.aligned[name], strict=True) if n > 1)
         part = mask[tuple(next(spans) if n > 1 else slice(0, 1) for n in mask.shape)]
-        return part.reshape(tuple(map(min, self.aligned[name], shape_of(region))))
+        return with_axes(part, tuple(map(min, self.aligned[name], shape_of(region))))
 
     def read(self, regions: list[Region]) -> list[Piece]:
         slices = [
@@ -99,7 +105,7 @@ class Source(ABC):
         """
         lengths = window_shape(_SAMPLE_ENTRIES, self.layout.shape, self.layout.channel_axis)
         piece = self._mosaic(list(map(_spread_runs, lengths, self.layout.shape)))
-        if lengths != self.layout.shape and not all(_merit(piece, with_gaps)[0]):
+        if lengths != self.layout.shape and not all(_score(piece, with_gaps)[0]):
             piece = self._searched(lengths, with_gaps)
         return prepare(**piece)
 
@@ -110,13 +116,13 @@ class Source(ABC):
             raise ValueError(NOTHING_OBSERVED)
         places = [found[-1][1]]
         if not found[-1][0].has_gaps:  # any gaps are whole blocks: try the first one's corner
-            places += [place for merit, place in found if merit.has_gaps][:1]
+            places += [place for score, place in found if score.has_gaps][:1]
         pieces = []
         for place in places:
             last = np.subtract(self.layout.shape, lengths)
             starts = np.clip(np.subtract(place, np.array(lengths) // 2), 0, last).tolist()
             pieces += self.read([tuple(map(slice, starts, np.add(starts, lengths).tolist()))])
-        return max(pieces, key=lambda piece: _merit(piece, with_gaps)[0])
+        return max(pieces, key=lambda piece: _score(piece, with_gaps)[0])
 
     def _mosaic(self, runs: list[list[slice]]) -> Piece:
         pieces = self.read(list(product(*runs)))
@@ -141,7 +147,7 @@ def _joined(tiles: list[Array], counts: Shape) -> Array:
     return tiles[0]
 
 
-def _merit(piece: Piece, with_gaps: bool) -> tuple[_Merit, Bools]:
+def _score(piece: Piece, with_gaps: bool) -> tuple[_SampleScore, Bools]:
     """How good a sample `piece` would make, and the entries that a sample should lie round."""
     data = numeric(piece["data"])
     observed, gaps = np.empty(data.shape, bool), np.empty(data.shape, bool)
@@ -151,17 +157,17 @@ def _merit(piece: Piece, with_gaps: bool) -> tuple[_Merit, Bools]:
     )
     varied = observed & (data != data.flat[observed.argmax()])
     count, has_gaps = int(np.count_nonzero(varied)), with_gaps and bool(gaps.any())
-    merit = _Merit(bool(observed.any()), has_gaps or not with_gaps, count)
+    score = _SampleScore(bool(observed.any()), has_gaps or not with_gaps, count)
     if has_gaps:  # the rims of gaps, since the middle of a wide one shows no data
         rims = (np.roll(gaps, shift, axis) for axis in range(gaps.ndim) for shift in (-1, 1))
         if (rim := observed & reduce(np.logical_or, rims)).any():
-            return merit, rim
-    return merit, varied if count else observed
+            return score, rim
+    return score, varied if count else observed
 
 
-def _best_place(piece: Piece, block: Block, with_gaps: bool) -> tuple[_Merit, Shape]:
-    """A block's merit, and a place in it to sample round."""
-    merit, marked = _merit(piece, with_gaps)
+def _best_place(piece: Piece, block: Block, with_gaps: bool) -> tuple[_SampleScore, Shape]:
+    """A block's score, and a place in it to sample round."""
+    score, marked = _score(piece, with_gaps)
     places = np.flatnonzero(marked)
     place = np.unravel_index(places[places.size // 2] if places.size else 0, marked.shape)
-    return merit, tuple(int(i) + span.start for i, span in zip(place, block.core, strict=True))
+    return score, tuple(int(i) + span.start for i, span in zip(place, block.core, strict=True))

@@ -1,6 +1,7 @@
 import threading
 import weakref
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -57,7 +58,7 @@ def test_colour_blocks_match_the_result_in_memory():
 def test_one_chunk_gives_the_result_in_memory_with_any_method():
     data = HOLED[:40, :60]
     result = fastktd.complete(da.from_array(data), method="lowrank")
-    np.testing.assert_array_equal(result, fastktd.complete(data, method="lowrank"))
+    np.testing.assert_array_equal(result.compute(), fastktd.complete(data, method="lowrank"))
 
 
 def test_what_cannot_be_done_is_refused_at_once():
@@ -65,7 +66,9 @@ def test_what_cannot_be_done_is_refused_at_once():
     with pytest.raises(ValueError, match="cannot work in blocks"):
         fastktd.complete(lazy, method="lowrank")
     with pytest.raises(ValueError, match="unknown size"):
-        fastktd.complete(lazy[lazy > 0])
+        fastktd.complete(
+            lazy.map_blocks(np.ravel, chunks=((np.nan,) * 3, (np.nan,) * 4), meta=HOLED[:0, :0])
+        )
     with pytest.raises(ValueError, match="progress="):
         fastktd.complete(lazy, progress=True)
     with pytest.raises(ValueError, match="missing has shape"):
@@ -85,20 +88,29 @@ def test_only_a_sample_is_read_before_computing():
     assert 0 < len(read) <= 16
 
 
-def test_filling_does_not_hold_the_whole_input():
-    alive, counts, lock = weakref.WeakValueDictionary(), [], threading.Lock()
+class CountedChunks:
+    """Makes chunks, and counts how many of them are alive each time."""
 
-    def chunk(block_id):
-        with lock:
-            alive[len(counts)] = array = HOLED[:80, :8].copy()
-            counts.append(len(alive))
+    def __init__(self):
+        self.alive, self.counts, self.lock = weakref.WeakValueDictionary(), [], threading.Lock()
+
+    def __dask_tokenize__(self):
+        return id(self)
+
+    def __call__(self, block_id):
+        with self.lock:
+            self.alive[len(self.counts)] = array = HOLED[:80, :8].copy()
+            self.counts.append(len(self.alive))
         return array
 
+
+def test_filling_does_not_hold_the_whole_input():
+    chunk = CountedChunks()
     data = da.map_blocks(chunk, chunks=((80,) * 60, (8,)), meta=HOLED[:0, :0])
     total = fastktd.complete(data, quality="fast").sum()
-    counts.clear()
+    chunk.counts.clear()
     assert np.isfinite(total.compute(scheduler="synchronous"))
-    assert max(counts) < 20
+    assert max(chunk.counts) < 20
 
 
 @pytest.mark.usefixtures("_small_sample")
@@ -106,7 +118,9 @@ def test_the_noise_is_measured_once_for_all_blocks():
     lazy = da.from_array(NOISY, (150, 120))
     noise = fastktd.estimate_noise(lazy)
     assert noise.sigma[0] == pytest.approx(0.08, rel=0.15)
-    np.testing.assert_array_equal(fastktd.denoise(lazy), fastktd.denoise(lazy, noise))
+    np.testing.assert_array_equal(
+        *dask.compute(fastktd.denoise(lazy), fastktd.denoise(lazy, noise))
+    )
 
 
 @pytest.mark.usefixtures("_small_sample")
@@ -128,7 +142,7 @@ def test_a_gap_and_a_sign_that_the_sample_misses():
     data[6:8, 6:8] = np.nan
     result = fastktd.complete(da.from_array(data, 150)).compute()
     np.testing.assert_allclose(result, truth, atol=0.3)
-    np.testing.assert_array_equal(fastktd.complete(da.from_array(truth, 150)), truth)
+    np.testing.assert_array_equal(fastktd.complete(da.from_array(truth, 150)).compute(), truth)
 
 
 @pytest.mark.usefixtures("_small_sample")
@@ -160,7 +174,11 @@ def test_masks_may_be_lazy_and_may_omit_axes():
     result = fastktd.complete(lazy, missing=da.from_array(gaps, 37), **options).compute()
     np.testing.assert_array_equal(result[~gaps | ignore], photo[~gaps | ignore])
     assert 0 < samples.rmse(result.astype(float), photo) < 25
-    masked = da.ma.masked_array(lazy, np.broadcast_to(gaps[..., None], photo.shape))
+    masked = lazy.map_blocks(
+        np.ma.masked_array,
+        da.from_array(gaps[..., None].repeat(3, 2), lazy.chunks),
+        meta=np.ma.masked_array(photo[:0]),
+    )
     again = fastktd.complete(masked, **options).compute()
     np.testing.assert_array_equal(again.data, result)
     assert (again.mask == (gaps & ignore)[..., None]).all()
