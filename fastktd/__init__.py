@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fastktd.methods.registry import METHODS
+from fastktd.runtime import forks  # noqa: F401  (it must see the first lazy import)
 
 if TYPE_CHECKING:
     from fastktd.api import complete, denoise, enhance, estimate_noise, holdout_error

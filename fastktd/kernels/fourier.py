@@ -6,14 +6,13 @@ a rank-one tile has a rank-one spectrum, and inner products are the same in both
 """
 
 import math
-import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
 from fastktd.runtime.arrays import Doubles, Floats, Shape
+from fastktd.runtime.forks import fork_safe
 
 _MOST_IDLE_PLANS = 32
 
@@ -62,13 +61,7 @@ class _Plan:
 
 _idle: list[_Plan] = []
 # FFTW's planner is not thread-safe, and a fork must not catch it half-way.
-_planning = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_planning.acquire,
-        after_in_parent=_planning.release,
-        after_in_child=_planning.release,
-    )
+_planning = fork_safe()
 
 
 @contextmanager

@@ -10,7 +10,6 @@ The driver reaches a body by address, with its arguments packed in a frame. It i
 compiled once, and LLVM does not optimise each body again inside it.
 """
 
-import os
 import platform
 import threading
 from collections.abc import Callable
@@ -22,12 +21,13 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
+from llvmlite.binding import ffi
 from numba import prange, types
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
-from fastktd.runtime import threads
+from fastktd.runtime import forks, threads
 from fastktd.runtime.arrays import Indices
 from fastktd.runtime.compiling import compiled
 
@@ -140,14 +140,14 @@ def _all_work(entry: int, body: int, workers: int, job: Indices) -> None:
 
 _drive: Any = compiled(_all_work, parallel=True, _nrt=True)
 
-# One caller at a time: Numba's workqueue layer aborts on two.
-_driver_lock = threading.Lock()
+# One caller at a time: Numba's workqueue layer aborts on two. Nobody waits for this lock.
+_driver_lock = threading.Lock()  # noqa: TID251
 
 
 def _retire_driver() -> None:
     """GNU OpenMP kills a forked child that uses its parent's threads, so hold the lock for good."""
     global _driver_lock
-    _driver_lock = threading.Lock()
+    _driver_lock = threading.Lock()  # noqa: TID251
     _driver_lock.acquire()
 
 
@@ -162,16 +162,11 @@ def _forked_with_openmp() -> bool:
     return False
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_retire_driver)
-    # A child forked while another thread compiles would wait for that thread for ever.
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
-    if _forked_with_openmp():
-        _retire_driver()
+forks.in_child(_retire_driver)
+forks.fork_safe(global_compiler_lock._lock)
+forks.fork_safe(ffi.lib._lock._lock)  # llvmlite takes it for every call into LLVM
+if _forked_with_openmp():
+    _retire_driver()
 
 
 @cache
@@ -180,7 +175,8 @@ def _threading_layer() -> str:
     import multiprocessing
 
     unset = multiprocessing.get_start_method(allow_none=True) is None
-    numba.get_num_threads()
+    with global_compiler_lock:  # no fork while Numba holds its locks for starting threads
+        numba.get_num_threads()
     if unset:
         multiprocessing.set_start_method(None, force=True)
     return numba.threading_layer()

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from fastktd.runtime.forks import fork_safe
+
 #: Receives the fraction done, from 0 to 1.
 Report = Callable[[float], object]
 
@@ -25,13 +27,17 @@ def stages_of(report: Report, count: int) -> Iterator[Report]:
 def reporting(progress: bool | Report) -> Iterator[Report]:
     """The report that the user's `progress=` asks for: it never falls, and ends at 1."""
     if progress is True:
-        from tqdm import tqdm
+        from tqdm import std, tqdm
 
-        with (
-            tqdm(total=1.0, bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar,
-            reporting(lambda fraction: bar.update(fraction - bar.n)) as report,
-        ):
-            yield report
+        fork_safe(std.TqdmDefaultWriteLock.th_lock)
+        with tqdm.get_lock():  # tqdm itself does not hold it for every write
+            bar = tqdm(total=1.0, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
+        try:
+            with reporting(lambda fraction: bar.update(fraction - bar.n)) as report:
+                yield report
+        finally:
+            with tqdm.get_lock():
+                bar.close()
         return
     if progress and not callable(progress):
         raise TypeError(f"progress must be True, False or a callable; got {progress!r}")

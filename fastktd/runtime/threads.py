@@ -5,48 +5,26 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from fastktd.runtime import forks
+from fastktd.runtime.quotas import cpu_quota
+
 _budget: ContextVar[int | None] = ContextVar("threads", default=None)
-
-
-def _own_quota(group: Path) -> float:
-    for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
-        with suppress(OSError, ValueError):  # no such file, or "max"
-            quota, period = map(int, " ".join((group / n).read_text() for n in names).split())
-            if quota > 0:
-                return quota / period
-    return math.inf
-
-
-@cache
-def cgroup_quota(
-    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
-) -> float:
-    """The CPUs that the tightest quota over this process pays for; infinite if there is none."""
-    groups = [root, root / "cpu"]
-    with suppress(OSError):
-        for line in membership.read_text().splitlines():
-            _, controllers, name = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):  # version 2, or version 1
-                mount, own = root / "cpu" if controllers else root, Path(name.lstrip("/"))
-                groups += [mount / group for group in (own, *own.parents)]
-    return min(map(_own_quota, groups))
 
 
 def usable_cpus() -> int:
     """The CPUs this process may really use: Numba's limit, its affinity and its quota."""
     limit = numba.config.NUMBA_NUM_THREADS
     affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else limit
-    return math.ceil(min(limit, affinity, cgroup_quota()))
+    return math.ceil(min(limit, affinity, cpu_quota()))
 
 
 def _by_default() -> int:
@@ -98,7 +76,7 @@ class _Calls:
     """Counts the running calls, and holds BLAS to one thread meanwhile."""
 
     def __init__(self) -> None:
-        self.lock, self.running = threading.RLock(), 0
+        self.lock, self.running = forks.fork_safe(), 0
         self._shared: dict[str, tuple[Any, int]] = {}  # the limits to restore, by library
         self._own = threading.local()  # the same, for libraries with a limit for each thread
 
@@ -124,13 +102,11 @@ class _Calls:
 
     def after_fork(self) -> None:
         """Only the forking thread lives on in a child, so the calls of the others have ended."""
-        self.lock = threading.RLock()
         self.add((_budget.get() is not None) - self.running)
 
 
 _calls = _Calls()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_calls.after_fork)
+forks.in_child(_calls.after_fork)
 
 
 def hold_blas() -> None:

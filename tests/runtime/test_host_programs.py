@@ -3,9 +3,13 @@
 import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from textwrap import dedent
 
 import pytest
+
+from fastktd.runtime.forks import cached_property
 
 PRELUDE = """
 import numpy as np
@@ -59,6 +63,61 @@ def test_threads_and_forks_on_each_threading_layer(layer):
     # pip puts TBB in the environment's lib folder, where the loader does not look.
     folders = filter(None, [os.environ.get("LD_LIBRARY_PATH"), f"{sys.prefix}/lib"])
     run(program, NUMBA_THREADING_LAYER=layer, LD_LIBRARY_PATH=os.pathsep.join(folders))
+
+
+# Each stops a thread where a call holds a lock, by making `wait` a part of what it does there.
+STOPS = {
+    "the first import": "on_import('fastktd.problem.problem')",
+    "a library's import": "work(); on_import('pyfftw.pyfftw')",
+    "planning": "import pyfftw; before(pyfftw, 'empty_aligned')",
+    "loading a kernel": "from fastktd.runtime import cache; before(cache.pickle, 'loads')",
+    "finding BLAS": "import threadpoolctl as t; before(t.LibController, '__init__')",
+    "drawing the bar": "from tqdm import tqdm; before(tqdm, 'display')",
+}
+
+
+@forking
+@pytest.mark.parametrize("stop", STOPS)
+def test_a_fork_while_another_thread_holds_a_lock(stop):
+    run(f"""
+        import os, signal, sys, threading, time
+        import fastktd
+
+        reached = threading.Event()
+        def wait():
+            if not reached.is_set():
+                reached.set()
+                time.sleep(0.3)
+        def on_import(name):
+            sys.addaudithook(lambda event, a: event == "import" and a[0] == name and wait())
+        def before(owner, name):
+            function = getattr(owner, name)
+            setattr(owner, name, lambda *a, **k: wait() or function(*a, **k))
+        def call():
+            fastktd.enhance(np.eye(24), progress=True)
+
+        {STOPS[stop]}
+        threading.Thread(target=call).start()
+        assert reached.wait(200)
+        if not os.fork():
+            signal.alarm(200)
+            call()
+            os._exit(0)
+        assert os.wait()[1] == 0
+    """)
+
+
+def test_a_cached_property_is_computed_once_and_blocks_no_other_instance():
+    class Meeting:
+        @cached_property
+        def place(self):
+            return barrier.wait(60)
+
+    barrier, meetings = threading.Barrier(2), [Meeting(), Meeting()]
+    with ThreadPoolExecutor(2) as pool:
+        places = list(pool.map(lambda meeting: meeting.place, meetings))
+    assert sorted(places) == [0, 1]
+    assert [meeting.place for meeting in meetings] == places
 
 
 @forking

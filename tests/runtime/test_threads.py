@@ -1,4 +1,3 @@
-import math
 import threading
 
 import numpy as np
@@ -9,34 +8,6 @@ from fastktd.runtime import threads
 from fastktd.runtime.parallel import kernel
 
 
-@pytest.mark.parametrize(
-    ("membership", "files", "expected"),
-    [
-        ("0::/", {"cpu.max": "max 100000"}, math.inf),
-        ("0::/", {"cpu.max": "150000 100000"}, 1.5),
-        ("0::/a/b", {"a/cpu.max": "200000 100000", "a/b/cpu.max": "max 100000"}, 2),
-        ("0::/a/b", {"a/cpu.max": "400000 100000", "a/b/cpu.max": "50000 100000"}, 0.5),
-        ("0::/a", {"other/cpu.max": "100000 100000"}, math.inf),
-        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, math.inf),
-        (
-            "3:cpu,cpuacct:/a/b",
-            {"cpu/a/cpu.cfs_quota_us": "300", "cpu/a/cpu.cfs_period_us": "100"},
-            3,
-        ),
-        (
-            "3:cpu:/seen/from/the/host",
-            {"cpu/cpu.cfs_quota_us": "2", "cpu/cpu.cfs_period_us": "1"},
-            2,
-        ),
-    ],
-)
-def test_the_tightest_quota_counts(tmp_path, membership, files, expected):
-    for name, text in (files | {"membership": membership}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
-    assert threads.cgroup_quota(tmp_path, tmp_path / "membership") == expected
-
-
 @kernel
 def _count(task, worker, visits, workers):
     visits[task] += 1
@@ -44,7 +15,7 @@ def _count(task, worker, visits, workers):
 
 
 def test_a_quota_limits_the_threads(monkeypatch):
-    monkeypatch.setattr(threads, "cgroup_quota", lambda: 0.5)
+    monkeypatch.setattr(threads, "cpu_quota", lambda: 0.5)
     with threads.budget(8):
         _count(10**6, np.zeros(10**6, int), workers := np.ones(10**6, int))
     assert not workers.any()
