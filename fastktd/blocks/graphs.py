@@ -26,13 +26,14 @@ def reduced_apart(function: Callable[[list[Array]], Array], array: Any) -> Any:
     name, keys = f"reduced-{array.name}", list(flatten(array.__dask_keys__()))
     optimised = getattr(array, "__dask_optimize__", lambda graph, keys: graph)  # it is optional
     whole = array.__dask_graph__()
-    old = dict(optimised(whole, keys))
-    needs = {key: list(get_dependencies(old, key) - {key}) for key in old}
-    # What is in memory already, here or on a cluster, keeps its name.
-    computed = (key for key in old if needs[key] or istask(old[key]))
+    tasks = dict(optimised(whole, keys))
+    old = dict(whole) | tasks  # optimising drops the keys of data on a cluster
+    needs = {key: list(get_dependencies(old, key)) for key in tasks}
+    # What is in memory already keeps its name.
+    computed = (key for key in tasks if needs[key] != [key] and (needs[key] or istask(old[key])))
     names = {key: (f"{name}-part", i) for i, key in enumerate(sorted(computed, key=str))}
     kept = set(chain(*needs.values())) - names.keys()
-    graph = {key: old[key] if key in old else whole[key] for key in kept}
+    graph = {key: old[key] for key in kept}
     for key, new in names.items():
         inputs = (names.get(need, need) for need in needs[key])
         graph[new] = (partial(_evaluate, key, old[key], needs[key]), *inputs)
