@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 import fastktd
-from fastktd.methods.ktd.canvas import Canvas
+from fastktd.methods.ktd.padding import Padding
 from fastktd.methods.ktd.start import Basis, sample_tiles
 from fastktd.methods.ktd.updates import Penalties, Updater, laplacian_bands, sweep
 
@@ -110,7 +110,7 @@ class Sweep:
         truth = samples.photo(side)
         observed = np.moveaxis(np.isfinite(samples.dropped(truth, missing, (0, 1))), -1, 0).copy()
         counts = {(1, 8, 8): 64, (1, 4, 4): 16}
-        canvas = Canvas.around(observed.shape, list(counts))
+        canvas = Padding.around(observed.shape, list(counts))
         self.residual = canvas.pad(np.moveaxis(truth, -1, 0).copy())
         bases = [Basis.of(sample_tiles(canvas, self.residual, s), s, n) for s, n in counts.items()]
         self.groups = [basis.start(canvas, self.residual, (0, 0, 0), 0.1, 1) for basis in bases]

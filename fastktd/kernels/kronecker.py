@@ -20,7 +20,7 @@ _MOST_CONTRAST, _DIMMEST = 0.9, 1e-3
 TINY = 1e-20
 
 
-class Tiles(NamedTuple):
+class Unfolding(NamedTuple):
     """A Kronecker unfolding, as flat indices into a canvas."""
 
     corners: Indices
@@ -39,7 +39,7 @@ def row_width(count: int) -> int:
 
 
 @step
-def tile_span(task: int, tiles: Tiles) -> tuple[int, int]:
+def tile_span(task: int, tiles: Unfolding) -> tuple[int, int]:
     """A task's first tile, and one past its last."""
     return task * tiles.per_task, min((task + 1) * tiles.per_task, tiles.corners.size)
 
@@ -62,7 +62,7 @@ def _combine(weights: Floats, start: int, matrix: Floats, column: int) -> Any:
 def add_product(
     task: int,
     worker: int,
-    tiles: Tiles,
+    tiles: Unfolding,
     intensities: Floats,
     transposed: Floats,
     lift: np.float32,
@@ -85,7 +85,7 @@ def add_product(
 def start_intensities(
     task: int,
     worker: int,
-    tiles: Tiles,
+    tiles: Unfolding,
     canvas: Floats,
     directions: Floats,
     peaks: Floats,

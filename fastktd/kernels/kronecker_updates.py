@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastktd.kernels.kronecker import TINY, Tiles, tile_span
+from fastktd.kernels.kronecker import TINY, Unfolding, tile_span
 from fastktd.runtime.arrays import Bools, Doubles, Floats, Indices
 from fastktd.runtime.parallel import kernel
 from fastktd.runtime.simd import LANES, at, load, maximum, put, splat, store, total
@@ -32,7 +32,7 @@ class Entries(NamedTuple):
     ends: Indices  # for each tile, one past its last entry in its task's row
 
     @classmethod
-    def empty(cls, tiles: Tiles, tasks: int) -> "Entries":
+    def empty(cls, tiles: Unfolding, tasks: int) -> "Entries":
         """Room for every entry; memory that is never written costs nothing."""
         shape = (tasks, min(tiles.per_task, tiles.corners.size) * tiles.offsets.size)
         return cls(
@@ -48,7 +48,7 @@ class Entries(NamedTuple):
 def list_observed(
     task: int,
     worker: int,
-    tiles: Tiles,
+    tiles: Unfolding,
     lanes: Lanes,
     intensities: Floats,
     patterns: Floats,
@@ -76,7 +76,7 @@ def list_observed(
 def update_intensities(
     task: int,
     worker: int,
-    tiles: Tiles,
+    tiles: Unfolding,
     lanes: Lanes,
     intensities: Floats,
     patterns: Floats,
@@ -132,7 +132,7 @@ def update_intensities(
 def refresh_residual(
     task: int,
     worker: int,
-    tiles: Tiles,
+    tiles: Unfolding,
     lanes: Lanes,
     intensities: Floats,
     patterns: Floats,
@@ -169,7 +169,7 @@ def refresh_residual(
 def apply_laplacians(
     task: int,
     worker: int,
-    tiles: Tiles,
+    tiles: Unfolding,
     intensities: Floats,
     lines: Indices,
     bands: Floats,

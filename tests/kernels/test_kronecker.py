@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastktd.methods.ktd import canvas as canvas_module
+from fastktd.methods.ktd import padding as canvas_module
 from fastktd.methods.ktd import updates
-from fastktd.methods.ktd.canvas import Canvas
 from fastktd.methods.ktd.group import Group
+from fastktd.methods.ktd.padding import Padding
 from fastktd.methods.ktd.start import Basis, sample_tiles
 from fastktd.methods.ktd.updates import Penalties, Updater, sweep
 from tests.reference import ktd as reference
@@ -28,7 +28,7 @@ def _several_tasks(monkeypatch):
 
 
 def random_group(shape, size, shift, count, rng):
-    canvas, patterns = Canvas.around(shape, [size]), rng.random((np.prod(size), count)) + 0.1
+    canvas, patterns = Padding.around(shape, [size]), rng.random((np.prod(size), count)) + 0.1
     group = Group(canvas, size, shift, patterns / np.linalg.norm(patterns, axis=0))
     group.intensities[:] = 0
     group.intensities[:, :count] = rng.uniform(0.1, 1, (len(group.intensities), count))
@@ -67,7 +67,7 @@ def test_lemma_1_a_sum_of_kronecker_products_unfolds_to_a_product_of_matrices(ca
 @pytest.mark.parametrize("lift", [0.1, 20.0])
 @pytest.mark.parametrize(("shape", "size", "shift", "count"), CASES)
 def test_the_start_equals_its_reference(shape, size, shift, count, lift):
-    canvas = Canvas.around(shape, [size])
+    canvas = Padding.around(shape, [size])
     estimate = canvas.pad(np.random.default_rng(1).random(shape, np.float32))
     canvas.mirror(estimate)
     basis, remainder = Basis.of(sample_tiles(canvas, estimate, size), size, count), estimate.copy()

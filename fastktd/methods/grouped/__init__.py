@@ -1,5 +1,5 @@
 """Grouped KTD: one engine for gaps and noise, in any number of axes."""
 
-from fastktd.methods.grouped.settings import Grouped
+from fastktd.methods.grouped.method import Grouped
 
 __all__ = ["Grouped"]

@@ -98,7 +98,7 @@ def add_outside(estimate: Floats, values: Floats, subspace: Floats) -> None:
         target[:, start + unusual] += rest[:, unusual] * (1 - spare / energy[unusual])
 
 
-def evening_units(values: Floats, observed: Bools) -> Floats:
+def channel_scales(values: Floats, observed: Bools) -> Floats:
     """A divisor for each channel that lifts the faint ones to within sight of the strongest."""
     pairs = zip(values, observed, strict=True)
     sizes = np.array(

@@ -9,7 +9,7 @@ from fastktd.kernels.patches import clear
 from fastktd.kernels.shrinking import Shrinkage, ShrinkScratch, settle, shrink_groups
 from fastktd.methods.grouped.canvas import Canvas, patch_on, taps
 from fastktd.methods.grouped.presets import CleanPass
-from fastktd.methods.grouped.shapes import Terrain, sweep_over
+from fastktd.methods.grouped.shapes import Domain, sweep_over
 from fastktd.methods.grouped.sweep import Sweep
 from fastktd.runtime import threads
 from fastktd.runtime.arrays import Floats
@@ -41,15 +41,15 @@ def _shrink(
     arrays[-1][1:joined] = arrays[-1][0]
 
 
-def clean(noisy: Floats, terrain: Terrain, passes: Sequence[CleanPass], report: Report) -> Floats:
+def clean(noisy: Floats, domain: Domain, passes: Sequence[CleanPass], report: Report) -> Floats:
     """Remove unit white noise from a canvas of uncorrelated channels, which is overwritten.
 
     The first channel guides the matching. Each pass filters what the last one left of the noise.
     """
-    canvas, pilot, stages = Canvas.of(terrain.shape), noisy, stages_of(report, len(passes))
+    canvas, pilot, stages = Canvas.of(domain.shape), noisy, stages_of(report, len(passes))
     *turns, totals = (canvas.zeros(len(noisy)) for _ in range(3))
     for number, step in enumerate(passes):
-        sweep, sums = sweep_over(terrain, step, number), turns[number % 2]
+        sweep, sums = sweep_over(domain, step, number), turns[number % 2]
         clear(sums)
         clear(totals)
         _shrink(canvas, sweep, step, (noisy, pilot, sums, totals), next(stages))

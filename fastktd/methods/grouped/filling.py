@@ -17,7 +17,7 @@ from fastktd.kernels.convolution import gaussian_taps
 from fastktd.kernels.patches import clear
 from fastktd.methods.grouped import channels
 from fastktd.methods.grouped.canvas import Canvas, patch_on
-from fastktd.methods.grouped.field import Field
+from fastktd.methods.grouped.gappy import GappyArray
 from fastktd.methods.grouped.presets import FillPass
 from fastktd.methods.grouped.priors import prior
 from fastktd.methods.grouped.schedule import fill_schedules
@@ -36,14 +36,14 @@ _LEAST_BLUR = 0.3
 class _Refiner:
     """An estimate on its canvas, in principal channels, and the passes that improve it."""
 
-    def __init__(self, field: Field, quality: Quality, noise: float, report: Report) -> None:
-        self.terrain, self.canvas, self.noise = field.terrain, Canvas.of(field.terrain.shape), noise
-        first = _start(field, quality, report)
+    def __init__(self, data: GappyArray, quality: Quality, noise: float, report: Report) -> None:
+        self.domain, self.canvas, self.noise = data.domain, Canvas.of(data.domain.shape), noise
+        first = _start(data, quality, report)
         self.axes, self.modelled = channels.detail_axes(first)
         self.estimate = self.canvas.holding(channels.mixed(self.axes, first))
         del first
         self.state = self.canvas.holding(
-            field.observed * np.uint8(OBSERVED) | field.gaps * np.uint8(WANTED)
+            data.observed * np.uint8(OBSERVED) | data.gaps * np.uint8(WANTED)
         )
         self.last, self.sums = self.estimate.copy(), self.canvas.zeros(len(self.estimate))
         self.totals, self.blurred = self.canvas.zeros(1), self.canvas.zeros(self.modelled)
@@ -59,7 +59,7 @@ class _Refiner:
 
     def run(self, number: int, step: FillPass, momentum: float, report: Report) -> None:
         """One pass, and an extrapolation by `momentum` of its step for the next to learn from."""
-        sweep = replace(sweep_over(self.terrain, step, number), planes=self.modelled)
+        sweep = replace(sweep_over(self.domain, step, number), planes=self.modelled)
         group = min(round(step.group), math.prod(sweep.window))
         solved, averaged = (min(count, group) for count in (max(round(step.solved), 1), _AVERAGED))
         ridge, noise, doubt = map(np.float32, (step.ridge, self.noise, step.doubt))
@@ -67,7 +67,7 @@ class _Refiner:
         patch = patch_on(self.canvas, sweep.patch, step.taper)
         size, count = patch.offsets.size, len(self.estimate)
         scratch = ConditionScratch.of(threads.workers(), group * self.modelled, size, count)
-        added = prior(self.estimate[0], self.canvas, self.terrain, sweep.patch, patch.offsets, step)
+        added = prior(self.estimate[0], self.canvas, self.domain, sweep.patch, patch.offsets, step)
         arrays = added, self.estimate, self.state, self._guide(step.blur), self.sums, self.totals
         sweep.run(self.canvas, condition_groups, group, report, patch, how, scratch, *arrays)
         advance(self.estimate, self.last, self.sums, self.totals, self.state, momentum)
@@ -77,40 +77,40 @@ class _Refiner:
         return channels.mixed(self.axes.T, self.canvas.view(self.estimate))
 
 
-def _start(field: Field, quality: Quality, report: Report) -> Floats:
-    """An interpolation; where gaps are wide, of what the half-size field's fill leaves over."""
-    if not field.has_wide_gaps():
-        return field.interpolated(field.values)
-    if dimensions(field.terrain.shape) == 3 and not field.solidity:
+def _start(data: GappyArray, quality: Quality, report: Report) -> Floats:
+    """An interpolation; where gaps are wide, of what the half-size array's fill leaves over."""
+    if not data.has_wide_gaps():
+        return data.interpolated(data.values)
+    if dimensions(data.domain.shape) == 3 and not data.solidity:
         quality = "fast"  # a volume's own passes reach across the few wide gaps that chance leaves
-    estimate = field.enlarged(fill(field.halved(), quality, report))
-    residual = field.values - estimate
-    residual *= field.observed
-    estimate += field.interpolated(residual)
+    estimate = data.enlarged(fill(data.halved(), quality, report))
+    residual = data.values - estimate
+    residual *= data.observed
+    estimate += data.interpolated(residual)
     return estimate
 
 
 def _fill_once(
-    field: Field, passes: list[FillPass], quality: Quality, noise: float, report: Report
+    data: GappyArray, passes: list[FillPass], quality: Quality, noise: float, report: Report
 ) -> Floats:
     stages = stages_of(report, 1 + len(passes))
-    refiner = _Refiner(field, quality, noise, next(stages))
+    refiner = _Refiner(data, quality, noise, next(stages))
     for number, step in enumerate(passes):
         momentum = passes[number + 1].momentum if number + 1 < len(passes) else 0
         refiner.run(number, step, momentum, next(stages))
     return refiner.result()
 
 
-def fill(field: Field, quality: Quality, report: Report, noise: float = 0) -> Floats:
-    """An estimate of the whole field. `noise` is the variance allowed for on observed entries."""
-    if not field.gaps.any():
-        return field.interpolated(field.values)
-    first, *others = fill_schedules(field, quality)
+def fill(data: GappyArray, quality: Quality, report: Report, noise: float = 0) -> Floats:
+    """An estimate of the whole array. `noise` is the variance allowed for on observed entries."""
+    if not data.gaps.any():
+        return data.interpolated(data.values)
+    first, *others = fill_schedules(data, quality)
     stages = stages_of(report, 1 + len(others))
     # Each of several fills makes its own start, so that start is of the usual quality.
     quality = DEFAULT_QUALITY if others else quality
-    estimate = _fill_once(field, first, quality, noise, next(stages))
+    estimate = _fill_once(data, first, quality, noise, next(stages))
     for passes in others:
-        estimate += _fill_once(field, passes, quality, noise, next(stages))
+        estimate += _fill_once(data, passes, quality, noise, next(stages))
     estimate /= 1 + len(others)
     return estimate

@@ -18,7 +18,7 @@ class Pass:
     candidates: float  # in the search window
     samples: float  # the entries at which patches are compared
     taper: float  # β of the Kaiser window in blending
-    following: float  # a patch's sides follow each axis's stretch to this power
+    following: float  # a patch's sides follow each axis's anisotropy to this power
     # In a volume, the octaves by which the patch is lengthened along an axis that is like time.
     lean: float = field(default=0, kw_only=True)
 
@@ -45,7 +45,7 @@ class FillPass(Pass):
     ridge: float
     prior: float  # the weight of exp(−distance / length) in the covariance
     length: float
-    typical: float  # the weight of the covariance of patches all over the data
+    pooled: float  # the weight of the covariance of patches all over the data
     doubt: float
     momentum: float  # the share of its last step by which the estimate is extrapolated first
     blur: float  # of the estimate, for matching
@@ -104,7 +104,7 @@ SPECTRAL_CLEANING = (
 # Filling, with a fifth of the entries observed. Early estimates are too rough to match far, so the
 # search starts narrow and the ridge high; then the search widens and more patches are solved.
 #
-#            entries cover cands samples taper follow group solved ridge prior length typical doubt momentum blur
+#            entries cover cands samples taper follow group solved ridge prior length pooled  doubt momentum blur
 PICTURE_FILLING = FillPlan(
     7,
     FillPass(   80,  1,     120,   16,   0,    0.6,    72,   6,   0.8,   0.02,  0.3,  0.008, 0.003,  0.85, 1),

@@ -7,7 +7,7 @@ import numpy as np
 from fastktd.kernels.dense import matrices
 from fastktd.methods.grouped.canvas import Canvas
 from fastktd.methods.grouped.presets import FillPass
-from fastktd.methods.grouped.shapes import Terrain
+from fastktd.methods.grouped.shapes import Domain
 from fastktd.problem.sampling import probes
 from fastktd.runtime.arrays import Floats, Indices, Shape
 
@@ -22,7 +22,9 @@ def _exponential(patch: Shape, lengths: tuple[float, ...]) -> Floats:
     return np.exp(-np.sqrt(squares))
 
 
-def _typical(plane: Floats, canvas: Canvas, patch: Shape, offsets: Indices, banded: bool) -> Floats:
+def _pooled_covariance(
+    plane: Floats, canvas: Canvas, patch: Shape, offsets: Indices, banded: bool
+) -> Floats:
     """The covariance of differences between nearby patches all over `plane`, each of unit size."""
     positions = np.subtract(canvas.shape, patch) + 1
     one = np.column_stack(np.unravel_index(probes(positions.prod(), _PAIRS), positions))
@@ -39,15 +41,15 @@ def _typical(plane: Floats, canvas: Canvas, patch: Shape, offsets: Indices, band
 
 
 def prior(
-    plane: Floats, canvas: Canvas, terrain: Terrain, patch: Shape, offsets: Indices, step: FillPass
+    plane: Floats, canvas: Canvas, domain: Domain, patch: Shape, offsets: Indices, step: FillPass
 ) -> Floats:
     """The prior covariance, in a buffer shaped like the kernel's own."""
     size = offsets.size
     result = matrices(1, size, size)[0]
-    lengths = tuple(step.length * stretch for stretch in terrain.stretch)
+    lengths = tuple(step.length * anisotropy for anisotropy in domain.anisotropy)
     result[:size, :size] = np.float32(step.prior) * _exponential(patch, lengths)
-    if step.typical:
-        result[:size, :size] += step.typical * _typical(
-            plane, canvas, patch, offsets, terrain.banded
+    if step.pooled:
+        result[:size, :size] += step.pooled * _pooled_covariance(
+            plane, canvas, patch, offsets, domain.banded
         )
     return result

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastktd.methods.grouped import presets
-from fastktd.methods.grouped.field import Field
+from fastktd.methods.grouped.gappy import GappyArray
 from fastktd.methods.grouped.presets import CleanPass, FillPass, FillPlan
-from fastktd.methods.grouped.shapes import Terrain, dimensions
+from fastktd.methods.grouped.shapes import Domain, dimensions
 from fastktd.methods.protocols import Quality
 
 Factors = dict[str, float]
@@ -23,10 +23,10 @@ _DENSER = {"passes": 0.35, "entries": 0.4, "cover": -0.25, "group": 0.15, "follo
 _DENSER |= {"solved": 0.2, "prior": -0.5, "length": -2}
 _DENSER_FIRST_RIDGE = 3
 # With few gaps, patches all over the data are mostly real, and their covariance earns this weight.
-_DENSE_TYPICAL = 0.35
-# Detail finer than the spacing of observed entries acts as noise on them. So in grainy data the
-# last ridge grows as sparseness to this power, times the grain, and the priors as that to the next.
-_CAUTION, _PRIOR_CAUTION = 5, 0.5
+_DENSE_POOLED = 0.35
+# Detail finer than the spacing of observed entries acts as noise on them. So the last ridge grows
+# as sparseness to the power nugget × the first of these, and the priors as that to the second.
+_NUGGET_POWER, _PRIOR_POWER = 5, 0.5
 _MOST_RIDGE = 2
 # Motion takes longer to settle than a volume does, so a clip gets more and lighter passes.
 _CLIPS = {"passes": 1.35, "solved": 0.65}
@@ -60,19 +60,19 @@ def _between(one: FillPass, other: FillPass, share: float) -> FillPass:
     )
 
 
-def _for_share(plan: FillPlan, observed: float, grain: float) -> FillPlan:
+def _for_share(plan: FillPlan, observed: float, nugget: float) -> FillPlan:
     # Rounded, so that like files get the very same passes, whose shapes are then at hand.
     sparseness = 2 ** (round(8 * np.log2(min(_PRESET_SHARE / observed, _MOST_SPARSENESS))) / 8)
     powers = _SPARSER if sparseness > 1 else _DENSER
     plan = _scaled(plan, {name: sparseness**power for name, power in powers.items()})
     if sparseness <= 1:
         first = _times(plan.first, {"ridge": sparseness**_DENSER_FIRST_RIDGE})
-        extra = _DENSE_TYPICAL * (1 - sparseness)
-        first, last = (replace(end, typical=end.typical + extra) for end in (first, plan.last))
+        extra = _DENSE_POOLED * (1 - sparseness)
+        first, last = (replace(end, pooled=end.pooled + extra) for end in (first, plan.last))
         return FillPlan(plan.passes, first, last)
-    caution = sparseness ** (_CAUTION * grain)
-    plan = _scaled(plan, dict.fromkeys(("prior", "typical"), caution**_PRIOR_CAUTION))
-    last = replace(plan.last, ridge=min(plan.last.ridge * caution, _MOST_RIDGE))
+    damping = sparseness ** (_NUGGET_POWER * nugget)
+    plan = _scaled(plan, dict.fromkeys(("prior", "pooled"), damping**_PRIOR_POWER))
+    last = replace(plan.last, ridge=min(plan.last.ridge * damping, _MOST_RIDGE))
     return FillPlan(plan.passes, replace(plan.first, ridge=max(plan.first.ridge, last.ridge)), last)
 
 
@@ -86,14 +86,14 @@ def _passes(plan: FillPlan, holes: FillPlan, weight: float) -> list[FillPass]:
     ]
 
 
-def fill_schedules(field: Field, quality: Quality) -> list[list[FillPass]]:
+def fill_schedules(data: GappyArray, quality: Quality) -> list[list[FillPass]]:
     """The passes of each fill that is to be averaged."""
-    observed, terrain = np.count_nonzero(field.observed), field.terrain
-    share = float(observed / (observed + np.count_nonzero(field.gaps)))
-    flat = not terrain.banded and dimensions(terrain.shape) < 3
-    plan = presets.SPECTRAL_FILLING if terrain.banded else presets.VOLUME_FILLING
+    observed, domain = np.count_nonzero(data.observed), data.domain
+    share = float(observed / (observed + np.count_nonzero(data.gaps)))
+    flat = not domain.banded and dimensions(domain.shape) < 3
+    plan = presets.SPECTRAL_FILLING if domain.banded else presets.VOLUME_FILLING
     plan = presets.PICTURE_FILLING if flat else plan
-    likeness = 0 if terrain.banded else max(terrain.time_likeness())
+    likeness = 0 if domain.banded else max(domain.time_likeness())
     plan = _scaled(plan, {name: factor**likeness for name, factor in _CLIPS.items()})
     schedules = []
     for effort in _FILL_EFFORT[quality]:
@@ -101,15 +101,15 @@ def fill_schedules(field: Field, quality: Quality) -> list[list[FillPass]]:
             presets.QUICK_PICTURE_FILLING if flat and quality == "fast" else _scaled(plan, effort)
         )
         holes = _scaled(presets.HOLE_FILLING, effort)
-        schedules.append(_passes(_for_share(sized, share, terrain.grain), holes, field.solidity))
+        schedules.append(_passes(_for_share(sized, share, domain.nugget), holes, data.solidity))
     return schedules
 
 
-def clean_passes(terrain: Terrain, spectral: bool, quality: Quality) -> tuple[CleanPass, ...]:
+def clean_passes(domain: Domain, spectral: bool, quality: Quality) -> tuple[CleanPass, ...]:
     """`spectral` says that the channels are the leading components of many bands."""
     if quality == "fast":
         return presets.QUICK_CLEANING
-    if dimensions(terrain.shape) == 3:
+    if dimensions(domain.shape) == 3:
         passes: tuple[CleanPass, ...] = presets.VOLUME_CLEANING
     elif spectral:
         passes = presets.SPECTRAL_CLEANING

@@ -17,7 +17,7 @@ _MOST_CANDIDATES = MAX_CANDIDATES * 0.7
 _THIN = 4
 # Bands cannot be searched along, so a patch takes in many: what they share is most of the gain.
 _BAND_PROPORTION, _MOST_BANDS = 16, 32
-# An axis with this many times the others' stretch, or as little, is as time-like as can be.
+# An axis is fully time-like if its correlation length is this many times the others', or as short.
 _TIME_LIKE = 3.8
 
 
@@ -48,18 +48,18 @@ def _window(candidates: float, proportions: Sequence[float], positions: Sequence
 
 
 @dataclass(frozen=True)
-class Terrain:
-    """What shapes are fitted to: a canvas, and what was measured along each of its axes."""
+class Domain:
+    """The shape that a pass runs over, and what the variogram says of each of its axes."""
 
     shape: Shape
-    stretch: tuple[float, ...]  # as in Texture
+    anisotropy: tuple[float, ...]  # each axis's correlation length, relative to their mean
     banded: bool = False  # the first axis holds bands, and a patch is never matched to other bands
-    grain: float = 0
+    nugget: float = 0
 
     def time_likeness(self) -> list[float]:
         """For each axis 0, but up to 1 for the axis of a volume that is most unlike the others."""
         axes = [axis for axis in range(self.banded, len(self.shape)) if self.shape[axis] > _THIN]
-        logs, likeness = [math.log(self.stretch[axis]) for axis in axes], [0.0] * len(self.shape)
+        logs, likeness = [math.log(self.anisotropy[axis]) for axis in axes], [0.0] * len(self.shape)
         if len(axes) > 2:
             apart = [abs(len(logs) * log - sum(logs)) / (len(logs) - 1) for log in logs]
             likeness[axes[apart.index(max(apart))]] = min(max(apart) / math.log(_TIME_LIKE), 1)
@@ -67,15 +67,15 @@ class Terrain:
 
 
 @lru_cache(maxsize=256)
-def sweep_over(terrain: Terrain, step: Pass, number: int) -> Sweep:
-    """The shapes that come nearest, on `terrain`, to the sizes that a pass asks for."""
-    shape, bands, entries = terrain.shape, int(terrain.banded), step.entries
-    leans = [step.lean * likeness for likeness in terrain.time_likeness()]
+def sweep_over(domain: Domain, step: Pass, number: int) -> Sweep:
+    """The shapes that come nearest, on `domain`, to the sizes that a pass asks for."""
+    shape, bands, entries = domain.shape, int(domain.banded), step.entries
+    leans = [step.lean * likeness for likeness in domain.time_likeness()]
     # In thirds of an octave, so that axes which are nearly alike get equal sides.
-    pairs = zip(terrain.stretch, leans, strict=True)
-    octaves = (step.following * math.log2(stretch) + lean for stretch, lean in pairs)
+    pairs = zip(domain.anisotropy, leans, strict=True)
+    octaves = (step.following * math.log2(anisotropy) + lean for anisotropy, lean in pairs)
     proportions = [2 ** (round(3 * octave) / 3) for octave in octaves]
-    if terrain.banded:
+    if domain.banded:
         proportions[0] = _BAND_PROPORTION
         entries *= min(shape[0], _MOST_BANDS) ** (1 / 3)
     patch = _box(entries, proportions, [*shape[:bands], *((n + 1) // 2 for n in shape[bands:])])

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastktd.methods.ktd.canvas import Canvas
 from fastktd.methods.ktd.group import Group
+from fastktd.methods.ktd.padding import Padding
 from fastktd.methods.ktd.start import Basis, sample_tiles, typical_step
 from fastktd.methods.ktd.updates import Penalties, Updater, sweep
 from fastktd.numerics.interpolation import guess
@@ -30,7 +30,7 @@ _SHIFTS_PER_BASIS = 8
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     """Every choice, in a problem's own axis order and with the largest patterns first."""
 
     sizes: tuple[Shape, ...]
@@ -85,10 +85,10 @@ def _tamed(problem: Problem) -> Floats:
     return np.clip(values, -below_leaps[0], below_leaps[0]) if below_leaps.size else values
 
 
-def _first_threshold(problem: Problem, canvas: Canvas, estimate: Floats, size: Shape) -> float:
+def _first_threshold(problem: Problem, padding: Padding, estimate: Floats, size: Shape) -> float:
     share = observed_share(problem)
     spacing = share ** (-1 / max(len(spanned_axes(problem)), 1))
-    step = typical_step(sample_tiles(canvas, estimate, size), size)
+    step = typical_step(sample_tiles(padding, estimate, size), size)
     return _THRESHOLD * step * spacing * (1 - share) ** 0.25  # none where nothing is missing
 
 
@@ -99,35 +99,39 @@ def _fit(
     return [sweep(updaters, residual) for _ in range(sweeps)]
 
 
-def decompositions(problem: Problem, plan: Plan, report: Report) -> Iterator[Decomposition]:
-    """The decomposition at each of the plan's shifts; those of its warm-up are not yielded."""
-    canvas = Canvas.around(problem.values.shape, plan.sizes)
-    observed = canvas.pad(problem.observed)
+def decompositions(problem: Problem, schedule: Schedule, report: Report) -> Iterator[Decomposition]:
+    """The decomposition at each of the schedule's shifts; those of its warm-up are not yielded."""
+    padding = Padding.around(problem.values.shape, schedule.sizes)
+    observed = padding.pad(problem.observed)
     estimate = _tamed(problem)
-    lifts = [_LIFT - float(estimate.min())] + [_LIFT] * (len(plan.sizes) - 1)
-    estimate = canvas.pad(guess(estimate, problem.observed, spanned_axes(problem)))
-    pull = canvas.pad(~problem.observed * np.float32(_RELAXATION))
-    threshold = _first_threshold(problem, canvas, estimate, plan.sizes[0])
+    lifts = [_LIFT - float(estimate.min())] + [_LIFT] * (len(schedule.sizes) - 1)
+    estimate = padding.pad(guess(estimate, problem.observed, spanned_axes(problem)))
+    pull = padding.pad(~problem.observed * np.float32(_RELAXATION))
+    threshold = _first_threshold(problem, padding, estimate, schedule.sizes[0])
     work = np.empty_like(estimate)
-    shifts = shift_sequence(tuple(m + 1 for m in canvas.margins), plan.warmup + plan.shifts)
+    shifts = shift_sequence(
+        tuple(m + 1 for m in padding.margins), schedule.warmup + schedule.shifts
+    )
     for index, shift in enumerate(shifts):
         if index % _SHIFTS_PER_BASIS == 0:
             bases = [
-                Basis.of(sample_tiles(canvas, estimate, size), size, count)
-                for size, count in zip(plan.sizes, plan.counts, strict=True)
+                Basis.of(sample_tiles(padding, estimate, size), size, count)
+                for size, count in zip(schedule.sizes, schedule.counts, strict=True)
             ]
         bar = threshold * _LAST_THRESHOLD ** ((index + 1) / len(shifts))
         # The estimate holds the observed entries, so what the starts leave is the residual.
         np.copyto(work, estimate)
-        groups = [b.start(canvas, work, shift, bar, up) for b, up in zip(bases, lifts, strict=True)]
-        kept = index >= plan.warmup
-        sweeps = plan.sweeps if kept else min(plan.sweeps, 1)
-        costs = _fit(groups, work, observed, plan.penalties, sweeps)
+        groups = [
+            b.start(padding, work, shift, bar, up) for b, up in zip(bases, lifts, strict=True)
+        ]
+        kept = index >= schedule.warmup
+        sweeps = schedule.sweeps if kept else min(schedule.sweeps, 1)
+        costs = _fit(groups, work, observed, schedule.penalties, sweeps)
         work.fill(0)
         for group in groups:
             group.add_to(work)
         if kept:
-            yield Decomposition(groups, work[canvas.inside], costs)
+            yield Decomposition(groups, work[padding.inside], costs)
         work -= estimate
         work *= pull
         estimate += work

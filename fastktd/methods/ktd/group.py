@@ -7,7 +7,7 @@ import numpy as np
 from fastktd.kernels import kronecker
 from fastktd.kernels.dense import buffer
 from fastktd.kernels.kronecker import row_width, whole_vectors
-from fastktd.methods.ktd.canvas import Canvas
+from fastktd.methods.ktd.padding import Padding
 from fastktd.runtime import threads
 from fastktd.runtime.arrays import Floats, Shape
 from fastktd.runtime.simd import LANES
@@ -21,10 +21,10 @@ class Group:
     """
 
     def __init__(
-        self, canvas: Canvas, size: Shape, shift: Shape, patterns: Floats, lift: float = 0.0
+        self, padding: Padding, size: Shape, shift: Shape, patterns: Floats, lift: float = 0.0
     ) -> None:
-        self.size, self.overhang, self.lift = size, canvas.overhang(size, shift), np.float32(lift)
-        self.tiles, self.grid = canvas.tiling(size, self.overhang)
+        self.size, self.overhang, self.lift = size, padding.overhang(size, shift), np.float32(lift)
+        self.tiles, self.grid = padding.tiling(size, self.overhang)
         self.tasks = math.ceil(self.tiles.corners.size / self.tiles.per_task)
         places, self.count = patterns.shape
         width = row_width(self.count)
@@ -34,8 +34,8 @@ class Group:
         # One spare vector keeps workers off each other's cache lines.
         self.scratch = buffer(threads.workers(), whole_vectors(places) + LANES)
 
-    def add_to(self, canvas: Floats, sign: int = 1) -> None:
-        """canvas += sign · (fold(A Xᵀ) − lift)."""
+    def add_to(self, padded: Floats, sign: int = 1) -> None:
+        """padded += sign · (fold(A Xᵀ) − lift)."""
         places, width = self.patterns.shape
         transposed = buffer(width, whole_vectors(places))
         transposed[:, :places], transposed[:, places:] = sign * self.patterns.T, 0
@@ -45,6 +45,6 @@ class Group:
             self.intensities,
             transposed,
             sign * self.lift,
-            canvas.ravel(),
+            padded.ravel(),
             self.scratch,
         )

@@ -8,8 +8,8 @@ import numpy as np
 from fastktd.kernels import kronecker
 from fastktd.kernels.dense import buffer
 from fastktd.kernels.kronecker import row_width, whole_vectors
-from fastktd.methods.ktd.canvas import Canvas
 from fastktd.methods.ktd.group import Group
+from fastktd.methods.ktd.padding import Padding
 from fastktd.runtime.arrays import Floats, Shape
 
 # The leading singular vectors settle long before every tile has been seen.
@@ -20,10 +20,10 @@ _CONTRAST_QUANTILE = 0.98
 _LEAST_ENTRY = 0.01
 
 
-def sample_tiles(canvas: Canvas, estimate: Floats, size: Shape) -> Floats:
+def sample_tiles(padding: Padding, estimate: Floats, size: Shape) -> Floats:
     """Rows of the unfoldings of `estimate` at every shift, each without its mean."""
     count = np.clip(_SAMPLE_ENTRIES // math.prod(size), _FEWEST_TILES, _MOST_TILES)
-    windows = np.lib.stride_tricks.sliding_window_view(estimate[canvas.inside], size)
+    windows = np.lib.stride_tricks.sliding_window_view(estimate[padding.inside], size)
     corners = np.random.default_rng(0).integers(windows.shape[: len(size)], size=(count, len(size)))
     rows = windows[tuple(corners.T)].reshape(count, -1)
     rows -= rows.mean(1, keepdims=True)
@@ -74,11 +74,11 @@ class Basis:
         return cls(size, patterns[:, :count], directions, peaks, norms)
 
     def start(
-        self, canvas: Canvas, remainder: Floats, shift: Shape, threshold: float, lift: float
+        self, padding: Padding, remainder: Floats, shift: Shape, threshold: float, lift: float
     ) -> Group:
         """A group that matches `remainder`, which is left holding what the group does not."""
-        group = Group(canvas, self.size, shift, self.patterns, lift)
-        canvas.mirror(remainder)
+        group = Group(padding, self.size, shift, self.patterns, lift)
+        padding.mirror(remainder)
         kronecker.start_intensities(
             group.tasks,
             group.tiles,

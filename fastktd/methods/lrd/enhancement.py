@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from fastktd.methods.checks import LARGEST_WEIGHT
 from fastktd.methods.lrd.filters import detail_bank, nested
 from fastktd.methods.lrd.priors import Priors
-from fastktd.methods.lrd.tiled import LARGEST_WEIGHT, Tiled, first_guess, long_axes, per_axis
+from fastktd.methods.lrd.tiled import Tiled, first_guess, long_axes, per_axis
 from fastktd.methods.protocols import Quality
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Doubles, Floats, Shape

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
 from typing import Any, Self
 
+from fastktd.methods.checks import check_weight, checked_count
 from fastktd.methods.lrd import filters as banks
 from fastktd.methods.lrd.priors import Priors
 from fastktd.methods.lrd.solver import Fit
@@ -17,19 +17,6 @@ from fastktd.runtime.arrays import Doubles, Floats, Shape
 
 # Of a tile's side. More overlap averages more fits, and costs as many more.
 _OVERLAP_SHARE = {"fast": 1 / 4, "balanced": 1 / 3, "best": 1 / 2}
-# Weights past this leave nothing of the data, and overflow float32.
-LARGEST_WEIGHT = 1e6
-
-
-def checked_count(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of {least} or more; got {value!r}")
-    return int(value)
-
-
-def check_weight(name: str, value: Any) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) <= LARGEST_WEIGHT:
-        raise ValueError(f"{name} must be a number from 0 to {LARGEST_WEIGHT:g}; got {value!r}")
 
 
 def long_axes(shape: Shape, unordered: Sequence[int] = ()) -> list[bool]:

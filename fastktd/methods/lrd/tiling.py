@@ -14,7 +14,7 @@ from fastktd.runtime.simd import LANES
 
 
 @dataclass(frozen=True)
-class Axis:
+class AxisTiles:
     """Tiles along one axis: tile i covers `size` entries from `starts[i]`, mirrored at the ends."""
 
     length: int
@@ -23,7 +23,7 @@ class Axis:
     count: int
 
     @classmethod
-    def of(cls, length: int, size: int, overlap: int) -> "Axis":
+    def of(cls, length: int, size: int, overlap: int) -> "AxisTiles":
         overlap = min(overlap, size // 2)
         if length == 1:
             return cls(length, 1, 0, 1)
@@ -59,11 +59,11 @@ class Tiling:
     """Tiles are numbered in C order, by channel first. A *pack* is one tile for each SIMD lane."""
 
     channels: int
-    axes: tuple[Axis, ...]
+    axes: tuple[AxisTiles, ...]
 
     @classmethod
     def of(cls, shape: Shape, tile: Shape, overlap: Shape) -> "Tiling":
-        return cls(shape[0], tuple(map(Axis.of, shape[1:], tile, overlap)))
+        return cls(shape[0], tuple(map(AxisTiles.of, shape[1:], tile, overlap)))
 
     @property
     def tile(self) -> Shape:

@@ -84,11 +84,11 @@ def test_the_thread_count_changes_no_bit(make):
 
 
 @pytest.mark.parametrize("kind", ["grey", "photo", "volume"])
-@pytest.mark.parametrize("wild", [1e30, -3e38])
-def test_a_huge_entry_leaves_everything_finite(kind, wild):
+@pytest.mark.parametrize("outlying", [1e30, -3e38])
+def test_a_huge_entry_leaves_everything_finite(kind, outlying):
     truth, options = scene(kind)
     data = samples.dropped(samples.noisy(truth, 0.05), 0.3)
-    data.flat[data.size // 2] = wild
+    data.flat[data.size // 2] = outlying
     for sigma in (None, 0.05, 1e-12):
         assert np.isfinite(fastktd.complete(data, sigma, **options)).all()
         assert_array_equal(np.isfinite(fastktd.denoise(data, sigma, **options)), np.isfinite(data))

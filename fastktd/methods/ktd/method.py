@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastktd.methods.ktd.fitting import Plan, decompositions, observed_share, spanned_axes
+from fastktd.methods.checks import check_weight, checked_count, is_count
+from fastktd.methods.ktd.fitting import Schedule, decompositions, observed_share, spanned_axes
 from fastktd.methods.ktd.model import KTDModel
 from fastktd.methods.ktd.updates import Penalties
 from fastktd.methods.protocols import DEFAULT_QUALITY, Quality, checked_quality
@@ -30,8 +30,6 @@ _EFFORT = {
 _FEWEST_PLACES, _OBSERVED_PER_TILE, _MOST_PLACES = 64, 10, 1024
 # Patterns in a large and in a small group; both fill whole vectors.
 _MANY_PATTERNS, _FEW_PATTERNS = 64, 16
-# Heavier weights would overflow float32 sums, and already leave the data no say.
-_HEAVIEST = 1e6
 # A tile's intensities are compiled as one vector, which must stay near the registers' size.
 _MOST_PATTERNS = 256
 
@@ -93,13 +91,10 @@ class KTD:
 
     def __post_init__(self) -> None:
         for name in ("ridge", "smoothness", "damping"):
-            value = getattr(self, name)
-            if not isinstance(value, Real) or not 0 <= float(value) <= _HEAVIEST:
-                raise ValueError(f"{name} must be a number from 0 to {_HEAVIEST:g}; got {value!r}")
+            check_weight(name, getattr(self, name))
         for name, least in (("shifts", 1), ("warmup", 0), ("sweeps", 0)):
-            value = getattr(self, name)
-            if value is not None and not _is_count(value, least):
-                raise ValueError(f"{name} must be a whole number of {least} or more; got {value!r}")
+            if getattr(self, name) is not None:
+                checked_count(name, getattr(self, name), least)
         if self.patterns is not None:
             sizes = list(self.patterns) if np.iterable(self.patterns) else []
             if not sizes or not all(map(_are_counts, sizes)):
@@ -108,7 +103,7 @@ class KTD:
                     f"[(8, 8), (4, 4)]; got {self.patterns!r}"
                 )
             object.__setattr__(self, "patterns", tuple(tuple(map(int, size)) for size in sizes))
-        if self.ranks is not None and not _is_count(self.ranks):
+        if self.ranks is not None and not is_count(self.ranks):
             ranks: Any = self.ranks
             if not _are_counts(ranks) or len(ranks) != len(self.patterns or ()):
                 raise ValueError(
@@ -148,8 +143,8 @@ class KTD:
         checked_quality(quality)
         with budget(threads), reporting(progress) as report:
             problem = prepared(data, marks)
-            plan = self.for_filling(problem, quality)._plan(problem)
-            return KTDModel.of(problem, decompositions(problem, plan, report))
+            schedule = self.for_filling(problem, quality)._schedule(problem)
+            return KTDModel.of(problem, decompositions(problem, schedule, report))
 
     def for_filling(self, problem: Problem, quality: Quality) -> Self:
         """These settings with every open choice made."""
@@ -159,10 +154,10 @@ class KTD:
 
     def fill(self, problem: Problem, report: Report) -> Floats:
         """The mean of the shifted decompositions, holding only one of them at a time."""
-        plan, mean = self._plan(problem), np.zeros_like(problem.values)
-        for fit in decompositions(problem, plan, report):
+        schedule, mean = self._schedule(problem), np.zeros_like(problem.values)
+        for fit in decompositions(problem, schedule, report):
             mean += fit.values
-        mean /= plan.shifts
+        mean /= schedule.shifts
         return mean
 
     def overlap(self, shape: Shape) -> Shape:
@@ -170,13 +165,13 @@ class KTD:
         assert self.patterns, "for_filling comes first"
         return (0, *[2 * max(map(max, self.patterns))] * (len(shape) - 1))
 
-    def _plan(self, problem: Problem) -> Plan:
+    def _schedule(self, problem: Problem) -> Schedule:
         assert self.patterns and self.shifts, "for_filling comes first"  # noqa: PT018
         sizes = [_inner_size(size, problem) for size in self.patterns]
         ranks: Any = self.ranks if np.iterable(self.ranks) else [self.ranks] * len(sizes)
         groups = [(size, _count(size, rank)) for size, rank in zip(sizes, ranks, strict=True)]
         groups.sort(key=lambda group: -math.prod(group[0]))
-        return Plan(
+        return Schedule(
             tuple(size for size, _ in groups),
             tuple(count for _, count in groups),
             Penalties(float(self.ridge), float(self.smoothness), float(self.damping)),
@@ -186,13 +181,9 @@ class KTD:
         )
 
 
-def _is_count(value: Any, least: int = 1) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
-
-
 def _are_counts(values: Any) -> bool:
     listed = isinstance(values, Sequence | np.ndarray) and np.iterable(values)
-    return listed and len(values) > 0 and all(map(_is_count, values))
+    return listed and len(values) > 0 and all(map(is_count, values))
 
 
 def _default_sizes(problem: Problem) -> list[Shape]:

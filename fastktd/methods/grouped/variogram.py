@@ -1,4 +1,4 @@
-"""How the data changes along each axis, measured on a sample of pairs of entries."""
+"""The variogram: how much entries differ at each lag along each axis, measured on a sample."""
 
 import math
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ from fastktd.runtime.arrays import Bools, Floats, Indices, Shape
 _PROBES = 1 << 11
 _NEAR, _FAR = (1, 2, 3), (8, 12, 16)  # lags
 _FEWEST_PAIRS = 30
-# The largest changes are capped, so that one wild entry decides nothing.
-_WILD_SHARE = 0.005
+# The largest changes are capped, so that one outlying entry decides nothing.
+_OUTLIER_SHARE = 0.005
 # Sparser data gets no more probes than this share would.
 _SPARSEST_PROBED = 0.03
 # A change under this share of the noise's variance cannot be told from none.
@@ -25,7 +25,7 @@ _SMOOTH_GROWTH = 1.4
 _NO_GROWTH, _LITTLE_GROWTH, _CLEAR_GROWTH = 0.15, 0.25, 0.8
 _SLICES, _STANDARD_ERRORS = 256, 4
 # No axis is taken to be more than this many times as smooth, or as rough, as the average.
-_MOST_STRETCH = 16
+_MOST_ANISOTROPY = 16
 
 
 def _changes(
@@ -40,8 +40,10 @@ def _changes(
     squares = np.square(flat[here[both]] - flat[there[both]], dtype=np.float64)
     if squares.size < _FEWEST_PAIRS:
         return math.nan, math.nan
-    wild = int(squares.size * (1 - _WILD_SHARE))
-    return np.minimum(squares, np.partition(squares, wild)[wild]).mean(), steps[lag[both]].mean()
+    outlying = int(squares.size * (1 - _OUTLIER_SHARE))
+    return np.minimum(squares, np.partition(squares, outlying)[outlying]).mean(), steps[
+        lag[both]
+    ].mean()
 
 
 def is_noise(values: Floats, observed: Bools) -> bool:
@@ -58,22 +60,22 @@ def is_noise(values: Floats, observed: Bools) -> bool:
 
 
 @dataclass(frozen=True)
-class Texture:
+class Variogram:
     """What was measured of the data, once for all its blocks."""
 
     slopes: tuple[float, ...]  # mean square change per step along each axis; NaN if unknown
-    grain: float = 0  # from 0 for smooth data to 1 for white noise
+    nugget: float = 0  # from 0 for smooth data to 1 for white noise
     growths: tuple[float, ...] = ()  # the power of the lag that the change grows as, where known
 
     @classmethod
-    def of_noisy(cls, values: Floats) -> "Texture":
+    def of_noisy(cls, values: Floats) -> "Variogram":
         """For complete, channels-first `values` with white noise of unit variance."""
         starts = probes(values.size, _PROBES)
         near = (_changes(values, None, starts, axis, _NEAR) for axis in range(1, values.ndim))
         return cls(tuple(float(np.maximum(change - 2, _FAINTEST) / lag) for change, lag in near))
 
     @classmethod
-    def of_observed(cls, values: Floats, observed: Bools) -> "Texture":
+    def of_observed(cls, values: Floats, observed: Bools) -> "Variogram":
         share = observed.ravel()[probes(observed.size, _PROBES)].mean()
         starts = probes(values.size, int(_PROBES / max(share, _SPARSEST_PROBED) ** 2))
         starts = starts[observed.ravel()[starts]]
@@ -84,9 +86,9 @@ class Texture:
         slopes = (near[:, 0] + 1e-20) / near[:, 1]
         growth = np.log((far[:, 0] + 1e-20) / (near[:, 0] + 1e-20)) / np.log(far[:, 1] / near[:, 1])
         known = np.isfinite(growth)
-        grain = np.clip(1 - max(growth[known], default=_SMOOTH_GROWTH / 2) / _SMOOTH_GROWTH, 0, 1)
+        nugget = np.clip(1 - max(growth[known], default=_SMOOTH_GROWTH / 2) / _SMOOTH_GROWTH, 0, 1)
         growths = growth[known & (far[:, 0] > 0) & (share >= _SPARSEST_PROBED)]
-        return cls(tuple(slopes.tolist()), float(grain), tuple(growths.tolist()))
+        return cls(tuple(slopes.tolist()), float(nugget), tuple(growths.tolist()))
 
     def is_table_like(self, shape: Shape) -> bool:
         """Whether an axis seems to have no order or, with three or more, no edges can be seen."""
@@ -98,10 +100,10 @@ class Texture:
             return True
         return most > _SMOOTH_GROWTH if len(lengths) > 2 else min(lengths) <= _FAR[0]
 
-    def stretch(self, axes: Sequence[int]) -> tuple[float, ...]:
-        """How much further than average the data stays alike along each of `axes`."""
+    def anisotropy(self, axes: Sequence[int]) -> tuple[float, ...]:
+        """The correlation length along each of `axes`, relative to their geometric mean."""
         slopes = [self.slopes[axis] for axis in axes]
         known = [math.log(slope) for slope in slopes if slope > 0]
         typical = math.exp(sum(known) / len(known)) if known else 1
         ratios = (typical / slope if slope > 0 else 1 for slope in slopes)
-        return tuple(round(min(max(r, 1 / _MOST_STRETCH), _MOST_STRETCH), 2) for r in ratios)
+        return tuple(round(min(max(r, 1 / _MOST_ANISOTROPY), _MOST_ANISOTROPY), 2) for r in ratios)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastktd.kernels.kronecker import Tiles
+from fastktd.kernels.kronecker import Unfolding
 from fastktd.runtime.arrays import Array, Indices, Shape
 
 # Tasks are long enough to repay their own pattern sums, and few enough that those stay small.
@@ -15,14 +15,14 @@ _TASK_ENTRIES, _MOST_TASKS = 1 << 15, 32
 
 
 @dataclass(frozen=True)
-class Canvas:
+class Padding:
     """The geometry of an array of `shape` with room for tiles that overhang its ends."""
 
     shape: Shape
     margins: Shape
 
     @classmethod
-    def around(cls, shape: Shape, sizes: Sequence[Shape]) -> "Canvas":
+    def around(cls, shape: Shape, sizes: Sequence[Shape]) -> "Padding":
         """A pattern as long as its axis is never shifted along it, and needs no margin."""
         overhangs = (np.array(sizes) - 1) * (np.array(sizes) < shape)
         return cls(shape, tuple(overhangs.max(0).tolist()))
@@ -54,10 +54,10 @@ class Canvas:
         """How far before the array the first tile of this size begins."""
         return tuple(s % k if k < n else 0 for s, k, n in zip(shift, size, self.shape, strict=True))
 
-    def tiling(self, size: Shape, overhang: Shape) -> tuple[Tiles, Shape]:
+    def tiling(self, size: Shape, overhang: Shape) -> tuple[Unfolding, Shape]:
         """The tiles that cover the array, and their number along each axis (J)."""
         axes = zip(self.shape, self.margins, size, overhang, strict=True)
         starts = [np.arange(m - before, m + n, k) for n, m, k, before in axes]
         corners, offsets = self.flat(starts), self.flat([np.arange(k) for k in size])
         per_task = max(_TASK_ENTRIES // offsets.size, math.ceil(corners.size / _MOST_TASKS))
-        return Tiles(corners, offsets, per_task), tuple(map(len, starts))
+        return Unfolding(corners, offsets, per_task), tuple(map(len, starts))

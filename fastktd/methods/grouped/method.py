@@ -7,11 +7,11 @@ import numpy as np
 
 from fastktd.methods.grouped import channels, denoising, filling, signals
 from fastktd.methods.grouped.canvas import Canvas, fast_order
-from fastktd.methods.grouped.field import Field
+from fastktd.methods.grouped.gappy import GappyArray
 from fastktd.methods.grouped.gaps import Box, regions
 from fastktd.methods.grouped.schedule import clean_passes
-from fastktd.methods.grouped.shapes import Terrain, dimensions
-from fastktd.methods.grouped.texture import Texture, is_noise
+from fastktd.methods.grouped.shapes import Domain, dimensions
+from fastktd.methods.grouped.variogram import Variogram, is_noise
 from fastktd.methods.protocols import DEFAULT_QUALITY, Quality
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Array, Bools, Doubles, Floats, Shape
@@ -22,7 +22,7 @@ _FILL_MARGINS, _CLEAN_MARGINS = {1: 1024, 2: 32, 3: 12}, {1: 1024, 2: 32, 3: 6}
 # Channels up to this many are colours, and all their components are kept.
 _MOST_COLOURS = 4
 # Neighbouring bands are taken to be this many times as alike as neighbouring pixels.
-_BAND_STRETCH = 5.0
+_BAND_ANISOTROPY = 5.0
 # A fill allows for this share of the noise's variance: with all of it, it would lose the detail
 # that the denoiser can save. The fill's own entries then carry this share of the noise's level.
 _NOISE_ALLOWED, _NOISE_LEFT = 0.25, 0.75
@@ -53,13 +53,13 @@ class Grouped:
     """
 
     _quality: Quality = field(default=DEFAULT_QUALITY, repr=False)
-    _texture: Texture = field(default=Texture(()), repr=False)
+    _variogram: Variogram = field(default=Variogram(()), repr=False)
     _colours: tuple[tuple[float, ...], ...] = field(default=(), repr=False)
     _margins: dict[int, int] = field(default_factory=_FILL_MARGINS.copy, repr=False, hash=False)
 
     def for_filling(self, problem: Problem, quality: Quality) -> Self:
-        texture = Texture.of_observed(problem.values, problem.observed)
-        return replace(self, _quality=quality, _texture=texture)
+        variogram = Variogram.of_observed(problem.values, problem.observed)
+        return replace(self, _quality=quality, _variogram=variogram)
 
     def for_denoising(self, values: Floats, quality: Quality) -> Self:
         # Blocks must agree on which mix of colours guides the matching. Among many bands each
@@ -67,18 +67,18 @@ class Grouped:
         few = len(values) <= _MOST_COLOURS
         held = values.clip(-_LARGEST, _LARGEST) if len(values) > 1 and few else values
         colours = tuple(map(tuple, channels.principal_axes(held)[1].tolist())) if few else ()
-        return type(self)(quality, Texture.of_noisy(values), colours, _CLEAN_MARGINS)
+        return type(self)(quality, Variogram.of_noisy(values), colours, _CLEAN_MARGINS)
 
     def may_not_suit(self, problem: Problem) -> bool:
         """Whether `problem`, which these settings were made for, looks more like a table."""
-        table_like = self._texture.is_table_like(problem.values.shape[1:])
+        table_like = self._variogram.is_table_like(problem.values.shape[1:])
         return table_like and not is_noise(problem.values, problem.observed)
 
     def overlap(self, shape: Shape) -> Shape:
         """Up to twice as wide along an axis like time, where patches and windows are long."""
-        terrain = Terrain(shape[1:], self._texture.stretch(range(len(shape) - 1)))
-        margin = self._margins[dimensions(terrain.shape)]
-        return (0, *(round(margin * (1 + likeness)) for likeness in terrain.time_likeness()))
+        domain = Domain(shape[1:], self._variogram.anisotropy(range(len(shape) - 1)))
+        margin = self._margins[dimensions(domain.shape)]
+        return (0, *(round(margin * (1 + likeness)) for likeness in domain.time_likeness()))
 
     def fill(self, problem: Problem, report: Report) -> Floats:
         shape = problem.values.shape
@@ -112,37 +112,39 @@ class Grouped:
             if self._colours
             else channels.signal_subspace(values)
         )
-        terrain, order = self._terrain(values.shape, banded=False)
+        domain, order = self._domain(values.shape, banded=False)
         canvas, passes = (
-            Canvas.of(terrain.shape),
-            clean_passes(terrain, not self._colours, self._quality),
+            Canvas.of(domain.shape),
+            clean_passes(domain, not self._colours, self._quality),
         )
         noisy = canvas.holding(channels.mixed(axes, values).transpose(order))
-        cleaned = canvas.view(denoising.clean(noisy, terrain, passes, report))
+        cleaned = canvas.view(denoising.clean(noisy, domain, passes, report))
         del noisy
         estimate = channels.mixed(axes.T, cleaned.transpose(np.argsort(order)))
         if len(axes) < len(values):
             channels.add_outside(estimate, values, axes)
         return estimate
 
-    def _terrain(self, shape: Shape, banded: bool) -> tuple[Terrain, Shape]:
-        """The terrain for channels-first data of `shape`, and the order it takes the axes in."""
+    def _domain(self, shape: Shape, banded: bool) -> tuple[Domain, Shape]:
+        """The domain for channels-first data of `shape`, and the order it takes the axes in."""
         order = (0, *(axis + 1 for axis in fast_order(shape[1:])))
         lengths = tuple(shape[axis] for axis in order[not banded :])
-        stretch = (_BAND_STRETCH,) * banded + self._texture.stretch([a - 1 for a in order[1:]])
-        return Terrain(lengths, stretch, banded, round(self._texture.grain, 2)), order
+        anisotropy = (_BAND_ANISOTROPY,) * banded + self._variogram.anisotropy(
+            [a - 1 for a in order[1:]]
+        )
+        return Domain(lengths, anisotropy, banded, round(self._variogram.nugget, 2)), order
 
     def _fill_box(self, problem: Problem, box: Box, sigma: Floats | None, report: Report) -> Floats:
         """Fill a part of the problem, whose observed entries may have noise of `sigma`."""
         values, observed, gaps = problem.values[box], problem.observed[box], problem.gaps[box]
         banded = not (observed == observed[:1]).all()
-        terrain, order = self._terrain(values.shape, banded)
-        units = channels.evening_units(values, observed) if sigma is None else sigma
+        domain, order = self._domain(values.shape, banded)
+        units = channels.channel_scales(values, observed) if sigma is None else sigma
         masks = (observed, gaps) if banded else (observed[:1], np.asarray(gaps.any(0))[None])
         arrays: list[Array] = [values if (units == 1).all() else values / units, *masks]
         turned = [np.ascontiguousarray(a.transpose(order)) for a in arrays]
-        inner, seen, wanted = (array.reshape(-1, *terrain.shape) for array in turned)
-        whole = Field(inner, seen, wanted, terrain)
+        inner, seen, wanted = (array.reshape(-1, *domain.shape) for array in turned)
+        whole = GappyArray(inner, seen, wanted, domain)
         method = signals if whole.spatial_axes == [inner.ndim - 1] else filling
         estimate = method.fill(whole, self._quality, report, 0 if sigma is None else _NOISE_ALLOWED)
         estimate = (estimate[0] if banded else estimate).transpose(np.argsort(order))

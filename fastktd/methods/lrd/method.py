@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastktd import noise
+from fastktd.methods.checks import check_weight, checked_count
 from fastktd.methods.lrd import learning
 from fastktd.methods.lrd.model import LRDModel
 from fastktd.methods.lrd.priors import Priors, over_tile
 from fastktd.methods.lrd.solver import Fit
-from fastktd.methods.lrd.tiled import Tiled, check_weight, checked_count, first_guess, long_axes
+from fastktd.methods.lrd.tiled import Tiled, first_guess, long_axes
 from fastktd.methods.protocols import DEFAULT_QUALITY, Quality, checked_quality
 from fastktd.problem.containers import prepared
 from fastktd.problem.problem import Problem
@@ -132,7 +133,9 @@ class LRD(Tiled):
 
     def for_denoising(self, values: Floats, quality: Quality) -> Self:
         """These settings with every open choice made, for `values` with unit white noise."""
-        *cheaper, chosen = self._defaulted(sweeps=_SWEEPS[quality])._ladder(values.shape, quality)
+        *cheaper, chosen = self._defaulted(sweeps=_SWEEPS[quality])._candidates(
+            values.shape, quality
+        )
         padded = cheaper[0]._tiling(values.shape).padded(values) if cheaper else values
         chosen = next((each for each in cheaper if each._suffices(values.shape, padded)), chosen)
         return chosen._with_learned_filters(values, self._priors())
@@ -159,7 +162,7 @@ class LRD(Tiled):
     def _priors(self, filling: bool = False) -> Priors:
         return Priors(self.alpha, self.gamma, self.zeta, relative=filling)
 
-    def _ladder(self, shape: Shape, quality: Quality) -> Iterator[Self]:
+    def _candidates(self, shape: Shape, quality: Quality) -> Iterator[Self]:
         """Settled versions of these settings, from cheap to nearly exact."""
         long, reach = long_axes(shape), math.ceil(_SIDE_PER_REACH * math.sqrt(self.gamma or 0))
         sides = np.clip(reach, _SIDES, _WIDEST_SIDES).tolist()

@@ -1,4 +1,4 @@
-"""Data with gaps as the engine sees it, and the plain interpolations that it starts from."""
+"""An array with its masks, and the plain interpolations that a fill starts from."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastktd.methods.grouped.gaps import bridge_empty_slices, clumping
-from fastktd.methods.grouped.shapes import Terrain
+from fastktd.methods.grouped.shapes import Domain
 from fastktd.numerics.interpolation import blur, double, halve, rough_fill
 from fastktd.runtime.arrays import Bools, Floats
 from fastktd.runtime.forks import cached_property
@@ -25,20 +25,20 @@ _SCATTERED, _SOLID = 0.2, 0.7
 
 
 @dataclass(frozen=True)
-class Field:
+class GappyArray:
     """Channels that share their gaps: each mask has one plane, and unobserved values are zero.
 
-    Channels with gaps of their own are one channel here, along the first axis of a banded terrain.
+    Channels with gaps of their own are one channel here, along the first axis of a banded domain.
     """
 
     values: Floats
     observed: Bools
     gaps: Bools
-    terrain: Terrain
+    domain: Domain
 
     @property
     def spatial_axes(self) -> list[int]:
-        axes = range(1 + self.terrain.banded, self.values.ndim)
+        axes = range(1 + self.domain.banded, self.values.ndim)
         return [axis for axis in axes if self.values.shape[axis] > 1]
 
     @property
@@ -55,22 +55,22 @@ class Field:
         axes = self.halved_axes
         if not axes:
             return False
-        near = np.asarray(self.observed.any((1,) * self.terrain.banded, keepdims=True))
+        near = np.asarray(self.observed.any((1,) * self.domain.banded, keepdims=True))
         wanted = self.gaps
         for _ in range(round(math.log2(_CELL_ENTRIES) / max(len(axes), 1.5))):
             near, wanted = halve(near, axes), halve(wanted, axes)
         return bool((wanted & ~near).any())
 
-    def halved(self) -> "Field":
+    def halved(self) -> "GappyArray":
         axes = self.halved_axes
         counts = halve(self.observed.view(np.uint8), axes)
         means, observed = halve(self.values, axes), counts > 0
         means /= np.maximum(counts, 1)
-        terrain = replace(self.terrain, shape=means.shape[1:])
-        return Field(means, observed, halve(self.gaps, axes) & ~observed, terrain)
+        domain = replace(self.domain, shape=means.shape[1:])
+        return GappyArray(means, observed, halve(self.gaps, axes) & ~observed, domain)
 
     def enlarged(self, coarse: Floats) -> Floats:
-        """An estimate of the halved field at this one's size."""
+        """An estimate of the halved array at this one's size."""
         axes = self.halved_axes
         smooth = blur(double(coarse, self.values.shape, axes), _ENLARGING_BLUR, axes)
         smooth /= blur(np.ones(self.observed.shape, np.float32), _ENLARGING_BLUR, axes)
@@ -80,8 +80,8 @@ class Field:
         """`values`, which are zero where unobserved, with those entries filled smoothly."""
         # Not across bands: errors that bands shared would be taken for signal, and kept.
         axes = self.spatial_axes
-        stretch = [_WIDENING * self.terrain.stretch[axis - 1] for axis in axes]
-        estimate = rough_fill(values, self.observed, axes, stretch)
+        anisotropy = [_WIDENING * self.domain.anisotropy[axis - 1] for axis in axes]
+        estimate = rough_fill(values, self.observed, axes, anisotropy)
         for axis in range(1, values.ndim):
             widest = _WIDEST_BRIDGE if len(axes) == 2 and axis in axes else math.inf
             bridge_empty_slices(estimate, self.observed, axis, widest)
