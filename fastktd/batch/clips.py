@@ -13,8 +13,8 @@ from fastktd.batch.resources import Resources
 from fastktd.batch.restoring import as_asked, restore
 from fastktd.io import formats, limits
 from fastktd.io.content import Content
-from fastktd.io.video import Clip, Frame
-from fastktd.io.video_writing import writing
+from fastktd.io.video.reading import Clip, Frame
+from fastktd.io.video.writing import writing
 from fastktd.runtime.arrays import Array, Bools
 from fastktd.runtime.progress import part
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastktd.batch import preview
 from fastktd.batch.jobs import Job, Options, Outcome
-from fastktd.batch.masks import checked_masks
+from fastktd.batch.masks import checked_masks, still_masked, with_own_marks
 from fastktd.batch.resources import Resources
 from fastktd.batch.restoring import as_asked, restore
 from fastktd.io import formats
@@ -56,6 +56,9 @@ def restore_file(job: Job, options: Options, resources: Resources) -> Outcome:
     if options.alpha_is_missing:
         solid, masks["missing"] = _alpha_as_gaps(stored)
         stored = solid if options.verb == "complete" else stored
+    masks, remarks = with_own_marks(content, masks, options)
+    if stored.masked is not None and options.verb == "complete":
+        stored = replace(stored, masked=still_masked(stored.masked, masks))
     result = _retyped(stored, dtype)
     refit = converted(result, source, target)
     if check := getattr(target.module(), "check", None):
@@ -64,8 +67,8 @@ def restore_file(job: Job, options: Options, resources: Resources) -> Outcome:
         data, outcome = restore(content, masks, options, threads, resources.report)
     result = converted(replace(result, data=data), source, target)
     with resources.draft(job.target) as draft:
-        notes += target.module().write(draft, result, formats.suffix_of(job.target))
+        notes += target.write(draft, result, formats.suffix_of(job.target))
         if options.preview:
             with resources.draft(job.preview) as picture:
                 preview.draw(picture, content, data, masks)
-    return replace(outcome, notes=(*outcome.notes, *result.notes, *notes))
+    return replace(outcome, notes=(*remarks, *outcome.notes, *result.notes, *notes))

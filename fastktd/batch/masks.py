@@ -5,19 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastktd.batch.jobs import Job, Mask
+from fastktd.batch.collar import collar
+from fastktd.batch.jobs import Job, Mask, Options
 from fastktd.io import formats, limits
 from fastktd.io.content import Content
 from fastktd.io.orientation import as_stored, upright
-from fastktd.problem.masks import aligned_shape
+from fastktd.problem.masks import aligned_shape, equals_nodata
 from fastktd.problem.problem import numeric
-from fastktd.runtime.arrays import Array, Bools
-
-# Gaps narrower than this belong to the scene even where they run out into the collar.
-# Landsat 7's scan-line gaps, the usual case, reach 14 pixels.
-_WIDEST_STRIPE = 17
-# A few pixels lost in a corner are a gap, though no scene lies beyond them.
-_LARGEST_CORNER_GAP = 64
+from fastktd.runtime.arrays import Bools
 
 
 @dataclass(frozen=True)
@@ -102,17 +97,39 @@ def checked_masks(job: Job, read: Callable[[Mask], Marks]) -> tuple[dict[str, Ma
     return masks, notes
 
 
-def collar(blank: Bools, plane: tuple[int, int]) -> Bools:
-    """The blank area round a scene: it reaches the border, and is not a hole or a stripe."""
-    from scipy import ndimage
+def gaps_in(content: Content, masks: dict[str, Bools]) -> Bools:
+    gaps = ~np.isfinite(content.data)
+    if content.nodata is not None:
+        gaps |= equals_nodata(content.data, content.nodata)
+    if "missing" in masks:
+        gaps |= masks["missing"]
+    if "observed" in masks:
+        gaps |= ~masks["observed"]
+    return gaps
 
-    others = tuple(axis for axis in range(blank.ndim) if axis not in plane)
-    outside = np.asarray(blank.all(others, keepdims=True))
-    padded: Array = np.pad(outside.squeeze(others), _WIDEST_STRIPE, constant_values=True)
-    wide = ndimage.maximum_filter(ndimage.minimum_filter(padded, _WIDEST_STRIPE), _WIDEST_STRIPE)
-    regions = ndimage.label(wide)[0]
-    inner = slice(_WIDEST_STRIPE, -_WIDEST_STRIPE)
-    pieces = ndimage.label((regions == regions[0, 0])[inner, inner])[0]
-    large = np.bincount(pieces.ravel()) > min(_LARGEST_CORNER_GAP, pieces.size // 50)
-    large[0] = False
-    return large[pieces].reshape(outside.shape)
+
+def with_own_marks(
+    content: Content, masks: dict[str, Bools], options: Options
+) -> tuple[dict[str, Bools], list[str]]:
+    """The user's masks joined with the file's mask band, collar and transparency; and notes."""
+    masks, notes = dict(masks), []
+    own = {} if content.masked is None else {"missing": content.masked}
+    if own and "observed" in masks:
+        masks["observed"] = masks["observed"] & ~own["missing"]
+    elif own:
+        masks["missing"] = masks.get("missing", False) | own["missing"]
+    ignore = masks.get("ignore", np.zeros((), bool))
+    if options.verb == "complete" and content.is_map and content.plane and not options.fill_collar:
+        outside = collar(gaps_in(content, own), content.plane)
+        if outside.any():
+            ignore = ignore | outside
+            notes.append(f"left a nodata collar of {outside.mean():.1%} (--fill-collar fills it)")
+    if content.alpha is not None and content.alpha.any() and not content.alpha.all():
+        ignore = ignore | ((content.alpha == 0) & ~gaps_in(content, masks))
+    return masks | ({"ignore": ignore} if ignore.any() else {}), notes
+
+
+def still_masked(masked: Bools, masks: dict[str, Bools]) -> Bools:
+    """What a mask band hides once the gaps are filled: the pixels that were left alone."""
+    left = masked & masks.get("ignore", False)
+    return np.asarray(left.any(tuple(np.flatnonzero(np.equal(masked.shape, 1))), keepdims=True))

@@ -8,11 +8,10 @@ import numpy as np
 
 from fastktd import running
 from fastktd.batch.jobs import Options, Outcome
-from fastktd.batch.masks import collar
+from fastktd.batch.masks import gaps_in
 from fastktd.io.content import Content
 from fastktd.keywords import Restoring
 from fastktd.problem.axes import Layout
-from fastktd.problem.masks import equals_nodata
 from fastktd.problem.problem import numeric
 from fastktd.runtime.arrays import Array, Bools
 from fastktd.runtime.progress import Report
@@ -53,48 +52,20 @@ def outcome_of(task: Task, content: Content, filled: float | None, notes: Iterab
     return Outcome("done", filled, sigma, tuple(notes), task.findings())
 
 
-def _gaps(content: Content, masks: dict[str, Bools]) -> Bools:
-    gaps = ~np.isfinite(content.data)
-    if content.nodata is not None:
-        gaps |= equals_nodata(content.data, content.nodata)
-    if "missing" in masks:
-        gaps |= masks["missing"]
-    if "observed" in masks:
-        gaps |= ~masks["observed"]
-    return gaps
-
-
-def _left_alone(
-    content: Content, masks: dict[str, Bools], options: Options
-) -> tuple[Bools, list[str]]:
-    """What must be neither used nor changed, and a note if that is not the user's own doing."""
-    ignore, notes = masks.get("ignore", np.zeros((), bool)), []
-    if options.verb == "complete" and content.is_map and content.plane and not options.fill_collar:
-        outside = collar(_gaps(content, {}), content.plane)
-        if outside.any():
-            ignore = ignore | outside
-            notes.append(f"left a nodata collar of {outside.mean():.1%} (--fill-collar fills it)")
-    if content.alpha is not None and content.alpha.any() and not content.alpha.all():
-        ignore = ignore | ((content.alpha == 0) & ~_gaps(content, masks))
-    return ignore, notes
-
-
 def restore(
     content: Content, masks: dict[str, Bools], options: Options, threads: int, report: Report
 ) -> tuple[Array, Outcome]:
     """The restored data. `content` comes from `as_asked`, and each mask has the data's axes."""
     keywords: dict[str, Any] = {**options.keywords, **masks, "threads": threads, "progress": report}
     keywords |= {"channel_axis": content.channel_axis, "nodata": content.nodata}
-    ignore, notes = _left_alone(content, masks, options)
-    if ignore.any():
-        keywords["ignore"] = ignore
+    ignore, notes = masks.get("ignore", np.zeros((), bool)), []
     filled = None
     if options.verb == "complete":
         marked = "missing" in masks or "observed" in masks or content.nodata is not None
         if not marked and content.data.dtype.kind in "biu":
             raise ValueError(HOW_TO_MARK_GAPS)
-        filled = float(np.mean(_gaps(content, masks) & ~ignore))
-        if not (marked or filled or notes):
+        filled = float(np.mean(gaps_in(content, masks) & ~ignore))
+        if not (marked or filled or ignore.any()):
             notes.append("it has no NaN; other gaps need --missing MASK or --nodata VALUE")
     task, shared = task_of(content, options.verb, keywords)
     result = running.run(task, content.data, shared)

@@ -2,11 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from fastktd.runtime.arrays import Array, Shape
+from fastktd.problem.masks import equals_nodata
+from fastktd.runtime.arrays import Array, Bools, Shape
+
+
+@dataclass(frozen=True)
+class Georeference:
+    """A raster's place on the map, and whatever else GDAL knows about it."""
+
+    description: bytes  # the XML of a virtual raster with no sources
+    dtype: np.dtype  # the input's
+    layout: dict[str, Any]  # creation options for a GeoTIFF
+    overviews: list[int]  # the factor by which each is reduced
+    resampling: str
+    scales: tuple[float, ...]  # for each band; a real value is stored value × scale + offset
+    offsets: tuple[float, ...]
+    sidecars: dict[str, Path]  # by last suffix
 
 
 @dataclass(frozen=True)
@@ -22,7 +38,9 @@ class Content:
     alpha_index: int = -1  # where among the channels alpha is stored
     premultiplied: bool = False  # the data has been multiplied by alpha
     nodata: float | None = None
+    masked: Bools | None = None  # the gaps that a mask band marks; it broadcasts to `data`
     is_map: bool = False  # a scene that may lie in a collar of nodata
+    georeference: Georeference | None = None
     slope: float = 1.0  # a real value is stored value × slope + intercept
     intercept: float = 0.0
     orientation: int = 1  # EXIF's code for how the stored picture is turned for display
@@ -32,6 +50,9 @@ class Content:
     dpi: tuple[float, float] | None = None
     native: Any = None  # whatever else the same format's writer needs; None in another format
     notes: tuple[str, ...] = ()
+
+    def is_one_picture(self) -> bool:
+        return self.data.ndim == 2 + isinstance(self.channel_axis, int)
 
     def with_alpha(self) -> Array:
         """The data with alpha among its channels."""
@@ -45,6 +66,17 @@ class Content:
 
 def opaque(dtype: np.dtype) -> float:
     return np.iinfo(dtype).max if dtype.kind in "iu" else 1
+
+
+def usable_nodata(value: float | None, dtype: np.dtype) -> float | None:
+    """A file's nodata value, unless it is NaN, which is a gap anyway, or cannot occur."""
+    if value is None or not np.isfinite(value):
+        return None
+    try:
+        equals_nodata(np.zeros(1, dtype), value)
+    except ValueError:
+        return None
+    return value
 
 
 def split_alpha(samples: Array, channel_axis: int, index: int = -1) -> tuple[Array, Array]:

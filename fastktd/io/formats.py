@@ -15,8 +15,9 @@ from fastktd.io.limits import Admit
 class Format:
     """A format's module has `read(path, variable, admit)` and `write(path, content, suffix)`.
 
-    `write` returns notes for the user. A format that cannot hold every content also has
-    `check(content)`, which raises if it cannot hold this one. Video is streamed instead.
+    `write` raises if any write fails, and returns notes for the user.
+    A format that cannot hold every content also has `check(content)`, which raises if it cannot
+    hold this one. Video is streamed instead.
     """
 
     name: str
@@ -24,22 +25,50 @@ class Format:
     suffixes: tuple[str, ...]
     takes_others: bool = False
     column_major: bool = False  # stacks grow along the last axes, not the first
+    gdal_driver: str | None = None  # where a picture can be a map
+    world_suffixes: tuple[str, ...] = ()  # of its world file, the usual one first
 
     def module(self) -> ModuleType:
         return import_module(f"fastktd.io.{self.module_name}")
 
     def read(self, path: Path, variable: str | None, admit: Admit) -> Content:
         try:
-            return self.module().read(path, variable, admit)
+            content, found = self.module().read(path, variable, admit), sidecars_read(path)
+            if not (content.is_map or found):
+                return content
+            gdal = import_module("fastktd.io.gdal.reading")
+            return gdal.georeferenced(content, path, self.gdal_driver, found)
         except (ValueError, ImportError, MemoryError):
             raise
         except Exception as error:  # each decoder has its own kinds
             raise ValueError(f"cannot read it as {self.name}: {error}") from None
 
+    def write(self, path: Path, content: Content, suffix: str) -> list[str]:
+        """Write `content` and its sidecars, and return notes for the user."""
+        notes = self.module().write(path, content, suffix)
+        if content.georeference:
+            gdal = import_module("fastktd.io.gdal.writing")
+            gdal.write_sidecars(path, content, self.world_suffixes[0])
+        return notes
 
-PNG = Format("PNG", "png", (".png",), takes_others=True)
-JPEG = Format("JPEG", "jpeg", (".jpg", ".jpeg"), takes_others=True)
-TIFF = Format("TIFF", "tiff", (".tif", ".tiff"), takes_others=True)
+
+PNG = Format("PNG", "png", (".png",), True, gdal_driver="PNG", world_suffixes=(".pgw", ".pngw"))
+JPEG = Format(
+    "JPEG",
+    "jpeg",
+    (".jpg", ".jpeg"),
+    True,
+    gdal_driver="JPEG",
+    world_suffixes=(".jgw", ".jpgw", ".jpegw"),
+)
+TIFF = Format(
+    "TIFF",
+    "tiff",
+    (".tif", ".tiff"),
+    True,
+    gdal_driver="GTiff",
+    world_suffixes=(".tfw", ".tifw", ".tiffw"),
+)
 NPY = Format("NumPy", "npy", (".npy",), takes_others=True)
 NPZ = Format("NumPy archive", "npz", (".npz",))
 MAT = Format("MATLAB", "mat", (".mat",), column_major=True)
@@ -56,11 +85,6 @@ _EXTRA_OF_PACKAGE = {
 }
 # GDAL finds some sidecars by the file's whole name, and others by its stem.
 _AFTER_NAME = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr")
-WORLD_SUFFIXES = {
-    PNG: (".pgw", ".pngw"),
-    JPEG: (".jgw", ".jpgw", ".jpegw"),
-    TIFF: (".tfw", ".tifw", ".tiffw"),
-}
 _AFTER_STEM = (".wld", ".prj")
 
 
@@ -88,8 +112,8 @@ def _in_either_case(path: Path, endings: Iterable[str]) -> list[Path]:
 
 def sidecars_read(path: Path) -> list[Path]:
     """The files beside a picture that place it on a map, mask it or hold its overviews."""
-    worlds = WORLD_SUFFIXES.get(BY_SUFFIX.get(suffix_of(path), NPY))
-    if worlds is None:
+    worlds = BY_SUFFIX.get(suffix_of(path), NPY).world_suffixes
+    if not worlds:
         return []
     by_stem = _in_either_case(without_suffix(path), worlds + _AFTER_STEM)
     return _in_either_case(path, _AFTER_NAME) + by_stem

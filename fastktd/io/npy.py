@@ -1,6 +1,7 @@
 """NumPy's .npy. Nothing is unpickled."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.lib import format as npy_format
 
 from fastktd.io.content import Content
 from fastktd.io.limits import Admit
-from fastktd.runtime.arrays import Array, Shape
+from fastktd.runtime.arrays import Shape
 
 
 def header(stream: IO[bytes]) -> tuple[Shape, np.dtype]:
@@ -30,7 +31,8 @@ def load(stream: IO[bytes], admit: Admit) -> Content:
 
 def save(stream: IO[bytes], content: Content) -> None:
     array = np.asarray(content.with_alpha(), order=content.native or "C")
-    npy_format.write_array(stream, array, allow_pickle=False)
+    # Given a real file, NumPy writes through C's buffer and ignores an error in flushing it.
+    npy_format.write_array(SimpleNamespace(write=stream.write), array, allow_pickle=False)
 
 
 def read(path: Path, variable: str | None, admit: Admit) -> Content:
@@ -38,14 +40,7 @@ def read(path: Path, variable: str | None, admit: Admit) -> Content:
         return load(stream, admit)
 
 
-def check(content: Content) -> Array:
-    return content.data
-
-
 def write(path: Path, content: Content, suffix: str) -> list[str]:
     with path.open("wb") as stream:
-        try:
-            save(stream, content)
-        except OSError as error:  # NumPy's message gives only a count of entries
-            raise OSError(f"the disk did not take the whole array: {error}") from None
+        save(stream, content)
     return []

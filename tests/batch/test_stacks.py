@@ -14,12 +14,6 @@ from PIL import Image
 import fastktd
 from tests.batch.making import noisy, rmse, save_png, scattered, smooth
 
-GEO_TAGS = [
-    (33550, "d", 3, (30.0, 30.0, 0.0), True),
-    (33922, "d", 6, (0.0, 0.0, 0.0, 5e5, 4e6, 0.0), True),
-    (34735, "H", 8, (1, 1, 0, 1, 3072, 0, 1, 32618), True),
-    (42113, "s", 0, "-9999", True),
-]
 STACKS = {
     "plain": ((3, 24, 28), None, {"metadata": {"axes": "ZYX"}, "photometric": "minisblack"}),
     "ImageJ": (
@@ -62,47 +56,6 @@ def test_one_picture_masks_every_plane_of_a_stack(run):
     Image.fromarray(gaps).save("mask.png")
     run("complete in.tif --missing mask.png -o out.tif")
     assert rmse(tifffile.imread("out.tif"), truth) < 4
-
-
-@pytest.fixture
-def scene(run):
-    """A tilted scene in a collar, with a wide hole and stripes that run out into the collar."""
-    y, x = np.indices((128, 128))
-    outside = abs(y - 64) + abs(x - 64) > 70
-    gaps = ~outside & ((y % 32 < 3) | ((abs(y - 80) < 10) & (abs(x - 60) < 10)))
-    truth = smooth(128, 128).astype(np.int16)
-    damaged = np.where(outside | gaps, -9999, truth).astype(np.int16)
-    tifffile.imwrite("in.tif", damaged, extratags=GEO_TAGS, compression="lzw", tile=(32, 32))
-    return truth, gaps & (abs(y - 64) + abs(x - 64) < 66) & (y > 3), outside
-
-
-@pytest.mark.parametrize("more", ["", "--dtype float32"])
-def test_a_map_is_filled_inside_its_collar(run, scene, more):
-    truth, gaps, outside = scene
-    assert "collar" in run(f"complete in.tif -o out.tif {more}")
-    with tifffile.TiffFile("in.tif") as before, tifffile.TiffFile("out.tif") as after:
-        result = after.asarray()
-        assert after.geotiff_metadata == before.geotiff_metadata
-        assert after.pages.first.nodata == -9999
-    assert rmse(result[gaps], truth[gaps]) < 30
-    assert (result[outside] == -9999).all()
-
-
-def test_scattered_nodata_is_no_collar(run):
-    gaps = scattered(64, 64, share=0.5)
-    gaps[0, 0] = True
-    tifffile.imwrite("in.tif", np.where(gaps, -9999, smooth(64, 64)), extratags=GEO_TAGS)
-    run("complete in.tif -o out.tif")
-    assert tifffile.imread("out.tif").min() >= 0
-
-
-def test_the_collar_is_filled_on_request(run, scene):
-    run("complete in.tif --fill-collar -o out.tif")
-    assert tifffile.imread("out.tif").min() >= 0
-
-
-def test_a_dtype_that_cannot_hold_nodata_is_refused(run, scene):
-    assert "-9999" in run("complete in.tif --dtype uint8 -o out.tif", status=1)
 
 
 @pytest.mark.parametrize("name", ["in.nii", "in.nii.gz"])

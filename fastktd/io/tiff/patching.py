@@ -119,7 +119,7 @@ def _retag(page: Any, offsets: list[int], sizes: list[int]) -> None:
     page.tags[f"{kind}ByteCounts"].overwrite(sizes, dtype=wide)
 
 
-def _reduced(samples: Array, shape: tuple[int, ...]) -> Array:
+def reduced(samples: Array, shape: tuple[int, ...]) -> Array:
     """The nearest samples for an overview of `shape`, so that no value mixes with nodata."""
     if shape == samples.shape:
         return samples
@@ -128,21 +128,23 @@ def _reduced(samples: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _pages_with_samples(level: Any, samples: Array) -> Iterator[tuple[Any, Array]]:
-    planes = _reduced(samples, level.shape).reshape(-1, *level.keyframe.shape)
+    planes = reduced(samples, level.shape).reshape(-1, *level.keyframe.shape)
     for page, plane in zip(level.pages, planes, strict=True):
         yield page.aspage(), plane
 
 
-def replace_samples(file: Any, levels: list[Any], samples: Array) -> list[str]:
-    """Write `samples` over those of a series and its overviews; return notes for the user."""
-    pending: list[tuple[Any, Array]] = []
+def replace_samples(
+    file: Any, levels: list[Any], samples: Array, others: list[tuple[Any, Array]]
+) -> list[str]:
+    """Write `samples` over those of a series and its overviews, and new samples into `others`."""
+    pending = list(others)
     for level in levels:
         if level.dataoffset is None:
             pending += _pages_with_samples(level, samples)
         else:  # one uncompressed run, which in a large ImageJ file has only one page to its name
             file.filehandle.seek(level.dataoffset)
             stored = samples.dtype.newbyteorder(file.byteorder)
-            file.filehandle.write(np.ascontiguousarray(_reduced(samples, level.shape), stored).data)
+            file.filehandle.write(np.ascontiguousarray(reduced(samples, level.shape), stored).data)
     space = _Space(file, [page for page, _ in pending])
     for page, plane in pending:
         segments = _segments(plane, page, file.byteorder)

@@ -1,40 +1,39 @@
-"""TIFF, through tifffile: plain, ImageJ, OME and GeoTIFF.
-
-A result of the input's own type goes into a copy of the file (`tiff_patching`), which keeps every
-tag and every other series. Any other result needs a new file (`tiff_creating`).
-"""
+"""Reading a TIFF's series, and refusing a file that has lost pages."""
 
 import logging
+import math
 import re
-import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from fastktd.io import tiff_creating, tiff_patching
 from fastktd.io.content import Content, choose, describe, split_alpha
 from fastktd.io.limits import Admit
-from fastktd.problem.masks import equals_nodata
 from fastktd.runtime.arrays import Array
 
 _COLOURS = {PHOTOMETRIC.RGB: "RGB", PHOTOMETRIC.YCBCR: "RGB", PHOTOMETRIC.SEPARATED: "CMYK"}
 _COLOUR_SAMPLES = {"RGB": 3, "CMYK": 4}
+# Pixel scale, tie points, transformation, GeoTIFF's keys, GDAL's metadata and nodata, and RPCs.
+_MAP_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
 
 @dataclass(frozen=True)
-class _Native:
+class _Origin:
     path: Path
     series: int
     dtype: np.dtype
     alone: bool  # the file holds no other series
+    by_gdal: bool
     palette: Array | None  # colours by index, where the data was looked up in it
 
 
@@ -58,7 +57,7 @@ def _is_written_by_frame(file: Any) -> bool:
 
 
 @contextmanager
-def _opened(path: Path, mode: Any = "r") -> Iterator[Any]:
+def opened(path: Path, mode: Any = "r") -> Iterator[Any]:
     """The file on its own, even if it is one of an OME or Micro-Manager set."""
     tifffile.logger().addHandler(faults := _Faults())
     try:
@@ -68,32 +67,36 @@ def _opened(path: Path, mode: Any = "r") -> Iterator[Any]:
             flags |= {"is_shaped": False} if _is_written_by_frame(file) else {}
         flags |= {"is_ome": False} if len(members) > 1 else {}
         with tifffile.TiffFile(path, mode=mode, **flags) as file:
-            if not file.series or not len(file.pages) or faults.messages:
+            # A directory that has been zeroed reads as one without tags, and ends the chain.
+            if not len(file.pages) or not file.pages[-1].aspage().tags:
+                faults.messages.append("its last page is empty")
+            if faults.messages or not file.series or faults.messages:
                 raise ValueError(f"the file is truncated or damaged: {'; '.join(faults.messages)}")
             yield file
     finally:
         tifffile.logger().removeHandler(faults)
 
 
-def _is_overview(level: Any) -> bool:
+def is_overview(level: Any) -> bool:
     return level.keyframe.is_reduced or level.keyframe.is_subifd
 
 
-def _pyramids(file: Any) -> list[list[Any]]:
+def pyramids(file: Any) -> list[list[Any]]:
     """Each series, followed by its overviews.
 
     tifffile also takes an unmarked page of half the size for one, but that may be another picture.
     """
-    pyramids = []
+    found = []
     for series in file.series:
-        pyramids.append([series, *filter(_is_overview, series.levels[1:])])
-        pyramids += [[level] for level in series.levels[1:] if not _is_overview(level)]
-    return pyramids
+        stated = series.kind not in ("generic", "shaped")  # by the format, as in slide scans
+        found.append([series, *(each for each in series.levels[1:] if stated or is_overview(each))])
+        found += [[level] for level in series.levels[1:] if not (stated or is_overview(level))]
+    return found
 
 
-def _chosen(pyramids: list[list[Any]], variable: str | None) -> int:
+def _chosen(found: list[list[Any]], variable: str | None) -> int:
     """The series that the user names, or else the one that is larger than every other."""
-    listed = {str(index): series for index, (series, *_) in enumerate(pyramids)}
+    listed = {str(index): series for index, (series, *_) in enumerate(found)}
     if variable is None or len(listed) == 1:
         sizes = {i: 0 if s.keyframe.is_mask else s.size for i, s in listed.items()}
         listed, variable = (
@@ -118,15 +121,36 @@ def _check_whole(file: Any, series: Any) -> None:
             raise ValueError("the file is truncated")
 
 
-def _nodata(page: Any) -> float | None:
-    """GDAL's tag, unless it is NaN, which is a gap anyway, or the data could not hold it."""
-    text = page.tags.valueof("GDAL_NODATA", "nan").strip()
-    try:
-        value = int(text) if text.lstrip("-").isdigit() else float(text)
-        equals_nodata(np.zeros(1, page.dtype), value)
-    except ValueError:
-        return None
-    return value if np.isfinite(value) else None
+def _is_map(page: Any) -> bool:
+    return any(code in page.tags for code in _MAP_TAGS)
+
+
+def _needs_gdal(file: Any) -> bool:
+    """Whether it is one picture that is a map, or is stored in a way that tifffile gets wrong."""
+    page = file.pages.first
+    special = (
+        page.compression == COMPRESSION.LERC
+        or page.sampleformat == tifffile.SAMPLEFORMAT.COMPLEXINT
+        or (page.predictor == 2 and page.dtype.kind in "fc")
+    )
+    if not (_is_map(page) or special) or file.series[0].size != page.size or page.imagedepth > 1:
+        return False
+    return all(other.aspage().is_reduced or other.aspage().is_mask for other in file.pages[1:])
+
+
+def _samples(path: Path, series: Any, by_gdal: bool) -> Array:
+    if not by_gdal:
+        return series.asarray(maxworkers=1)
+    if (page := series.keyframe).compression in (COMPRESSION.DEFLATE, COMPRESSION.ADOBE_DEFLATE):
+        for segment, _ in page.parent.filehandle.read_segments(
+            page.dataoffsets, page.databytecounts
+        ):
+            if segment:  # GDAL stops when a strip is full, and so skips its checksum
+                imagecodecs.deflate_decode(
+                    segment, out=math.prod(page.chunks) * page.dtype.itemsize
+                )
+    bands = import_module("fastktd.io.gdal.reading").samples(path)
+    return (np.moveaxis(bands, 0, -1) if series.axes.endswith("S") else bands).reshape(series.shape)
 
 
 def _colour_palette(file: Any, page: Any, indices: Array) -> Array | None:
@@ -138,7 +162,7 @@ def _colour_palette(file: Any, page: Any, indices: Array) -> Array | None:
     steps = np.diff(used[:, 0])
     if (used == used[:, :1]).all() and ((steps >= 0).all() or (steps <= 0).all()):
         return None
-    if "GDAL_NODATA" in page.tags or page.is_geotiff:
+    if _is_map(page):
         raise ValueError("it is a map of classes with a colour table, not of measured values")
     return palette
 
@@ -154,13 +178,14 @@ def _dpi(page: Any) -> tuple[float, float] | None:
 
 
 def read(path: Path, variable: str | None, admit: Admit) -> Content:
-    with _opened(path) as file:
-        pyramids = _pyramids(file)
-        index = _chosen(pyramids, variable)
-        series, page = pyramids[index][0], pyramids[index][0].keyframe
+    with opened(path) as file:
+        found, by_gdal = pyramids(file), _needs_gdal(file)
+        index = 0 if by_gdal else _chosen(found, variable)
+        series, page = found[index][0], found[index][0].keyframe
+        alone = by_gdal or all(is_overview(each[0]) for each in found if each[0] is not series)
         admit(series.shape, series.dtype)
         _check_whole(file, series)
-        data, axes = series.asarray(maxworkers=1), series.axes
+        data, axes = _samples(path, series, by_gdal), series.axes
         palette = _colour_palette(file, page, data)
         content = Content(
             data,
@@ -168,13 +193,12 @@ def read(path: Path, variable: str | None, admit: Admit) -> Content:
             plane=(axes.index("Y"), axes.index("X")) if {"Y", "X"} <= set(axes) else None,
             colours=_COLOURS.get(page.photometric),
             white_is_zero=page.photometric == PHOTOMETRIC.MINISWHITE,
-            nodata=_nodata(page),
-            is_map=page.is_geotiff or "GDAL_NODATA" in page.tags,
+            is_map=by_gdal or _is_map(page),
             orientation=int(page.tags.valueof("Orientation", 1)),
             icc=page.iccprofile,
             dpi=_dpi(page),
-            native=_Native(path, index, data.dtype, len(pyramids) == 1, palette),
-            notes=(f"series {index} restored, the others copied",) * (len(pyramids) > 1),
+            native=_Origin(path, index, data.dtype, alone, by_gdal, palette),
+            notes=(f"series {index} restored, the others copied",) * (not alone),
         )
     if palette is not None:
         return replace(content, data=palette[data], channel_axis=data.ndim, colours="RGB")
@@ -190,31 +214,3 @@ def read(path: Path, variable: str | None, admit: Admit) -> Content:
     if content.colours and samples != _COLOUR_SAMPLES[content.colours]:
         content = replace(content, colours=None)
     return content
-
-
-def _indices(colours: Array, palette: Array) -> Array:
-    from scipy.spatial import KDTree
-
-    return np.asarray(KDTree(palette).query(colours)[1])
-
-
-def check(content: Content) -> None:
-    native = content.native
-    if native and content.data.dtype != native.dtype and not native.alone:
-        raise ValueError("--dtype cannot be changed in a TIFF that holds several series")
-
-
-def write(path: Path, content: Content, suffix: str) -> list[str]:
-    native = content.native
-    if native is None:
-        return tiff_creating.create(path, content, None, None)
-    if content.data.dtype != native.dtype:
-        with _opened(native.path) as file:
-            return tiff_creating.create(path, content, file, file.series[native.series])
-    samples, notes = content.with_alpha(), []
-    if native.palette is not None:
-        samples = _indices(samples, native.palette).astype(native.dtype)
-        notes.append("kept to the file's palette (--format png keeps every colour)")
-    shutil.copyfile(native.path, path)
-    with _opened(path, "r+") as file:
-        return notes + tiff_patching.replace_samples(file, _pyramids(file)[native.series], samples)

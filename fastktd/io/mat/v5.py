@@ -1,25 +1,21 @@
-"""MATLAB's .mat. Versions 5 to 7 go through SciPy; other variables are copied byte for byte."""
+"""MATLAB's versions 5 to 7, through SciPy. Other variables are copied byte for byte."""
 
 import io
-import math
 import struct
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import scipy.io
 
-from fastktd.io.content import Content, choose, describe
+from fastktd.io.content import Content
 from fastktd.io.limits import Admit
-from fastktd.runtime.arrays import Array, Shape
+from fastktd.io.mat.variables import DTYPE_OF_CLASS, as_content, pick
+from fastktd.runtime.arrays import Shape
 
-DTYPE_OF_CLASS = {"double": "float64", "single": "float32", "logical": "bool"} | {
-    f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
-}
 _HEADER_BYTES = 128
 _OBJECTS_OFFSET = slice(116, 124)  # where the header points to the data of MATLAB objects
 _COMPRESSED = 15
@@ -34,34 +30,6 @@ class _Variable:
     start: int
     stop: int
     compressed: bool
-
-
-def class_of(dtype: np.dtype) -> str:
-    real = np.empty(0, dtype).real.dtype.name
-    if real not in DTYPE_OF_CLASS.values():
-        raise ValueError(f"MATLAB has no class for {dtype.name}")
-    return next(name for name, held in DTYPE_OF_CLASS.items() if held == real)
-
-
-def pick(variables: dict[str, tuple[Shape, str]], variable: str | None) -> str:
-    """The name of the array to restore, among variables of these shapes and classes."""
-    arrays: dict[str, str] = {}
-    others: dict[str, str] = {}
-    for name, (shape, kind) in variables.items():
-        numeric = kind in DTYPE_OF_CLASS and math.prod(shape) > 1
-        (arrays if numeric else others)[name] = describe(shape, kind) if shape else kind
-    if not arrays and any(kind in ("struct", "cell") for _, kind in variables.values()):
-        raise ValueError(
-            f"no variable is a numeric array, and structs and cells are not looked into "
-            f"({', '.join(others)}); save the array as a variable of its own"
-        )
-    return choose(arrays, others, variable)
-
-
-def as_content(data: Array, native: object) -> Content:
-    colour_frames = data.ndim == 4 and data.shape[2] == 3  # MATLAB's layout for video
-    plane = (0, 1) if data.shape[0] > 4 else None
-    return Content(data, 2 if colour_frames else "auto", plane, native=native)
 
 
 def _variables(stream: IO[bytes]) -> Iterator[_Variable]:
@@ -89,11 +57,6 @@ def _variables(stream: IO[bytes]) -> Iterator[_Variable]:
 
 def read(path: Path, variable: str | None, admit: Admit) -> Content:
     with path.open("rb") as stream:
-        mark = stream.read(_HEADER_BYTES)[_HEADER_BYTES - 2 :]
-        if mark not in (b"IM", b"MI"):
-            raise ValueError("not a MAT-file of version 5 or later; save it with -v7")
-        if scipy.io.matlab.matfile_version(stream)[0] == 2:
-            return import_module("fastktd.io.mat_hdf5").read(path, variable, admit)
         found = {each.name: each for each in _variables(stream)}
         chosen = found[pick({n: (v.shape, v.matlab_class) for n, v in found.items()}, variable)]
         dtype = np.dtype(DTYPE_OF_CLASS[chosen.matlab_class])
@@ -115,11 +78,8 @@ def _copy(source: IO[bytes], target: IO[bytes], count: int) -> None:
         count -= target.write(block)
 
 
-def write(path: Path, content: Content, suffix: str) -> list[str]:
-    class_of(content.data.dtype)
+def write(path: Path, content: Content) -> None:
     source, chosen = content.native
-    if not isinstance(chosen, _Variable):
-        return import_module("fastktd.io.mat_hdf5").write(path, content, suffix)
     buffer = io.BytesIO()
     scipy.io.savemat(buffer, {chosen.name: content.data}, do_compression=chosen.compressed)
     element = buffer.getbuffer()[_HEADER_BYTES:]
@@ -134,4 +94,3 @@ def write(path: Path, content: Content, suffix: str) -> list[str]:
         new.write(element)
         old.seek(chosen.stop)
         _copy(old, new, sys.maxsize)
-    return []

@@ -9,25 +9,11 @@ import tifffile
 from tifffile import PHOTOMETRIC
 
 from fastktd.io.content import Content
-from fastktd.io.tiff_patching import lossless_compression
+from fastktd.io.tiff.patching import lossless_compression
 
 # Tags that tifffile writes itself, that point into the old file, or that depend on the old dtype.
-_NOT_COPIED = {
-    *tifffile.TIFF.TAG_FILTERED,
-    263,
-    270,
-    280,
-    281,
-    282,
-    283,
-    296,
-    305,
-    320,
-    340,
-    341,
-    347,
-}
-_NOT_COPIED |= {*range(512, 533), 34675}
+_NOT_COPIED = {*tifffile.TIFF.TAG_FILTERED, 263, 270, 296, 305, 320, 340, 341, 347, 34675}
+_NOT_COPIED |= {*range(280, 284), *range(512, 533)}
 _POINTERS = {34665: "EXIF", 34853: "GPS"}
 _IMAGEJ_DTYPES = ("uint8", "uint16", "int16", "float32")
 _OME_TYPES = {"float32": "float", "float64": "double", "bool": "bit", "complex64": "complex"}
@@ -89,6 +75,15 @@ def _like(file: Any, series: Any, content: Content) -> dict[str, Any]:
     return settings
 
 
+def lost_tags(old: Any, new: Any) -> list[str]:
+    """A note on the tags of the page `old` that GDAL did not write to `new`."""
+    # GDAL states these in its own way: the encoding, the georeferencing and the statistics.
+    restated = (_NOT_COPIED - {270, 305, 34675, *_POINTERS}) | {266, 33550, 33922, 34264}
+    restated |= {34736, 34737, 42112, 50674}
+    lost = [tag.name for tag in old.tags if tag.code not in restated and tag.code not in new.tags]
+    return [f"tags left out: {', '.join(lost)}"] if lost else []
+
+
 def create(path: Path, content: Content, file: Any, series: Any) -> list[str]:
     """Write `content`, with the tags of `series` in the open `file` if it came from a TIFF."""
     settings, lost = _layout(content), []
@@ -98,6 +93,7 @@ def create(path: Path, content: Content, file: Any, series: Any) -> list[str]:
     else:
         settings |= _like(file, series, content)
         lost += [name for code, name in _POINTERS.items() if code in series.keyframe.tags]
-        lost += ["overviews"] if len(series.levels) > 1 else []
+        lost += ["overviews"] if len(series.levels) > 1 or len(file.series) > 1 else []
+        lost += ["palette"] if series.keyframe.colormap is not None else []
     tifffile.imwrite(path, content.with_alpha(), iccprofile=content.icc, maxworkers=1, **settings)
     return [f"{' and '.join(lost)} left out of the new TIFF"] if lost else []

@@ -1,14 +1,14 @@
 """MATLAB's version 7.3, which is HDF5 with the axes reversed. One dataset of a copy is replaced."""
 
-import shutil
+import io
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from fastktd.io import mat
 from fastktd.io.content import Content
 from fastktd.io.limits import Admit
+from fastktd.io.mat.variables import as_content, class_of, pick
 from fastktd.runtime.arrays import Array, Shape
 
 
@@ -28,14 +28,14 @@ def read(path: Path, variable: str | None, admit: Admit) -> Content:
             for name in file
             if not name.startswith("#") and isinstance(file.get(name, getlink=True), h5py.HardLink)
         }
-        chosen = mat.pick(variables, variable)
+        chosen = pick(variables, variable)
         admit(file[chosen].shape[::-1], file[chosen].dtype)
         data = file[chosen][...].T
     if data.dtype.names:
         data = data["real"] + 1j * data["imag"]
     elif variables[chosen][1] == "logical":
         data = data.astype(bool)
-    return mat.as_content(data, (path, chosen))
+    return as_content(data, (path, chosen))
 
 
 def _as_stored(data: Array) -> Array:
@@ -45,21 +45,22 @@ def _as_stored(data: Array) -> Array:
     return data.view(np.uint8) if data.dtype == bool else data
 
 
-def write(path: Path, content: Content, suffix: str) -> list[str]:
+def write(path: Path, content: Content) -> None:
     source, chosen = content.native
     stored = _as_stored(content.data)
-    shutil.copyfile(source, path)
-    with h5py.File(path, "r+", locking=False) as file:
+    # In memory, because HDF5 may find a full disk only as it closes the file, and then crash.
+    with h5py.File(copy := io.BytesIO(source.read_bytes()), "r+") as file:
         old = file[chosen]
         if old.dtype == stored.dtype:
             old[...] = stored
         else:
             layout = {"chunks": old.chunks, "compression": old.compression}
             attributes = dict(old.attrs)
+            old[...] = np.zeros((), old.dtype)  # HDF5 would leave the values in the freed space
             del old, file[chosen]
             file.create_dataset(chosen, data=stored, **layout).attrs.update(attributes)
-        matlab_class = np.bytes_(mat.class_of(content.data.dtype))
+        matlab_class = np.bytes_(class_of(content.data.dtype))
         if file[chosen].attrs["MATLAB_class"] != matlab_class:
             file[chosen].attrs["MATLAB_class"] = matlab_class
             file[chosen].attrs.pop("MATLAB_int_decode", None)
-    return []
+    path.write_bytes(copy.getbuffer())

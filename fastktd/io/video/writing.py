@@ -10,7 +10,7 @@ import av
 import numpy as np
 from av.codec import find_best_pix_fmt_of_list
 
-from fastktd.io.video import COLOUR_TAGS, Clip, Frame, opened, plane_view
+from fastktd.io.video.reading import COLOUR_TAGS, Clip, Frame, opened, plane_view
 
 _MUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
 _LOSSLESS_CODECS = {"rawvideo", "ffv1", "ffvhuff", "huffyuv", "utvideo", "png", "qtrle", "v210"}

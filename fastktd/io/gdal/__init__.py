@@ -1,0 +1,1 @@
+"""Georeferenced rasters and their sidecars, through GDAL. Only they import rasterio."""
