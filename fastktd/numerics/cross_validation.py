@@ -1,183 +1,147 @@
-"""How wrong a fill is likely to be, found by hiding observed entries in gaps like the real ones."""
+"""Cross-validation: observed entries are hidden in gaps like the real ones, filled and compared."""
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
+from fastktd.numerics.gap_kinds import gap_kinds, similarity
 from fastktd.numerics.tiling import window_shape
 from fastktd.problem.problem import Problem
-from fastktd.runtime.arrays import Array, Bools, Doubles, Floats, Indices
+from fastktd.runtime.arrays import Bools, Box, Doubles, Floats, Indices
 
-# The share of the observed entries that one trial hides: more would make the fill harder than
-# the real one. A single gap larger than that may take up to the second share.
-_HIDDEN, _MOST_HIDDEN = 0.1, 0.5
-# Errors are heavy-tailed, so trials go on until this many separate gaps have been tried.
-_ENOUGH_GAPS, _MOST_TRIALS = 20_000, 6
-# Larger data is tried in a few windows, which bounds the cost.
-_LARGEST_WHOLE, _WINDOW_ENTRIES, _WINDOWS = 1 << 22, 1 << 19, 8
-# A run of gaps is solid if independent losses would make it less often than this.
-_CHANCE = 1e-4
-# Fibres count as lost whole if partly lost ones are this much rarer than chance would have them.
-_PARTLY_LOST = 0.1
-_PLACES_TRIED = 8
-
-Trial = tuple[Bools, Bools, int]  # hidden scattered entries, hidden solid ones, separate gaps
-
-
-def error(problem: Problem, fill: Callable[[Problem], Floats]) -> float:
-    """The RMSE to expect of `fill` over the gaps of `problem`, in the user's units."""
-    if not problem.gaps.any():
-        return 0.0
-    random = np.random.default_rng(0)
-    if problem.values.size <= _LARGEST_WHOLE:
-        found = [_mean_square(problem, fill, _MOST_TRIALS, random)]
-    else:
-        found = [_mean_square(window, fill, 1, random) for window in _windows(problem, random)]
-    squares = [square for square in found if square is not None]
-    if not squares:
-        raise ValueError("data has too few observed entries around its gaps to hide any")
-    return math.sqrt(np.mean(squares)) * problem.scaling.scale
+# Enough to rank models, and few enough that they learn nearly what they would from all entries.
+_HIDDEN_SHARE = 0.08
+# Lone entries are hidden too: where long gaps abound, the short ones still need judging.
+_LONE_SHARE = 0.02
+_MOST_MOVES = 32
+# Gaps span an axis if they differ along it at no more than this share of the entries.
+_STRAY = 1e-4
+# Gaps are kept or dropped in cells of this many times their length, so that few are cut short.
+_CELL_PER_GAP = 4
+# Errors are heavy-tailed, so folds go on until about this many separate gaps have been tried.
+_ENOUGH_GAPS, _MOST_FOLDS = 20_000, 8
+# Larger data is tried in windows, which bounds the cost.
+_LARGEST_WHOLE, _WINDOW_ENTRIES, _PLACES_TRIED = 1 << 22, 1 << 19, 8
+# What a hidden entry counts for in the error of a kind of gap that is one step from its own.
+_NEXT_KIND = 0.01
 
 
-def _mean_square(
-    problem: Problem, fill: Callable[[Problem], Floats], trials: int, random: np.random.Generator
-) -> float | None:
-    """The errors of scattered and of solid gaps, weighted as the real gaps are; in scaled units."""
-    parts = 2 if np.iscomplexobj(problem.data) else 1  # real and imaginary parts go together
-    observed, gaps = (mask[: len(mask) // parts] for mask in (problem.observed, problem.gaps))
-    observed, gaps = _without_shared_axes(observed, gaps)
-    solid, axes = _solid(observed, gaps)
-    real = np.array([np.count_nonzero(gaps & ~solid), np.count_nonzero(solid)])
-    means: tuple[list[float], list[float]] = ([], [])
-    tried = 0
-    for *kinds, separate in _trials(observed, solid, axes, real, trials, random):
-        kinds = [np.concatenate([k] * parts) if len(k) > 1 else k for k in kinds]
-        kinds = [kind & problem.observed for kind in kinds]
-        squares = _squared_errors(problem, fill, kinds[0] | kinds[1])
-        for kind, found in zip(kinds, means, strict=True):
-            if kind.any():
-                found.append(parts * squares.mean(where=kind))
-        tried += separate
-        if tried >= _ENOUGH_GAPS:
+def gap_length(gaps: Bools, axis: int) -> float:
+    """1 for gaps scattered along `axis`, up to its whole length for gaps that span it."""
+    lines, share = np.moveaxis(gaps, axis, 0), np.count_nonzero(gaps) / gaps.size
+    if len(lines) == 1:
+        return 1
+    # The chance that neighbours differ, over what it is for scattered gaps, is 1 / their length.
+    change = np.count_nonzero(lines[1:] != lines[:-1]) / lines[1:].size
+    return max(1 / max(change / (2 * share * (1 - share) or 1), 1 / len(lines)), 1)
+
+
+def hidden_entries(observed: Bools, gaps: Bools, seed: int = 0) -> Bools:
+    """About a tenth of the `observed` entries, under pieces of `gaps` moved to other places."""
+    random, shape = np.random.default_rng(seed), gaps.shape
+    wanted = _HIDDEN_SHARE * np.count_nonzero(observed)
+    moved = np.zeros_like(gaps)
+    for _ in range(_MOST_MOVES):
+        moved |= np.roll(gaps, random.integers(shape), range(gaps.ndim)) & observed
+        if np.count_nonzero(moved) >= wanted:
             break
-    # The median, because one freak entry can rule a trial's mean.
-    medians = [np.median(found) for found in means if found]
-    weights = real[[bool(found) for found in means]]
-    return float(np.average(medians, weights=weights)) if medians else None
+    lengths = [gap_length(gaps, axis) for axis in range(gaps.ndim)]
+    pairs = zip(shape, lengths, strict=True)
+    cells = [np.arange(n) // round(1 + _CELL_PER_GAP * (length - 1)) for n, length in pairs]
+    turns = random.permutation(math.prod(cell[-1] + 1 for cell in cells)).astype(np.int32)
+    turns = turns.reshape([cell[-1] + 1 for cell in cells])[np.ix_(*cells)]
+    if np.count_nonzero(moved) > wanted:
+        moved &= turns <= np.quantile(turns[moved], wanted / np.count_nonzero(moved))
+    # What is only ever lost whole, like a pixel's colours, is hidden whole.
+    units = [1 if np.mean(gaps != gaps.take([0], a)) < _STRAY else n for a, n in enumerate(shape)]
+    # One vast gap can cover nearly everything: scattered entries then have to do.
+    if np.count_nonzero(moved) > 5 * wanted:
+        moved &= random.random(units) < wanted / np.count_nonzero(moved)
+    return moved | (observed & (random.random(units) < _LONE_SHARE))
 
 
-def _squared_errors(problem: Problem, fill: Callable[[Problem], Floats], hidden: Bools) -> Doubles:
-    estimate = fill(problem.hiding(hidden))
-    if problem.scaling.nonnegative and not np.iscomplexobj(problem.data):
-        estimate = np.maximum(estimate, -problem.origin / problem.scaling.scale, dtype=np.float32)
-    return np.square(estimate - problem.values, dtype=np.float64)
+@dataclass(frozen=True)
+class Fold:
+    """A window of a problem, and the entries that are hidden in it."""
+
+    box: Box  # where the window lies in the problem
+    window: Problem
+    hidden: Bools
+
+    @property
+    def training(self) -> Problem:
+        """The window with its hidden entries as gaps."""
+        return self.window.hiding(self.hidden)
 
 
-def _share_lost(observed: Bools, gaps: Bools) -> float:
-    lost = np.count_nonzero(gaps)
-    return float(lost / (lost + np.count_nonzero(observed)))
+def folds(problem: Problem, entries: int, count: int) -> Iterator[Fold]:
+    """Up to `count` folds of about `entries`, round gaps drawn at random. They repeat exactly."""
+    shape, taken = problem.values.shape, 0
+    size = np.array(window_shape(entries, shape))
+    for seed, centre in enumerate(_random_gaps(problem.gaps, count * _PLACES_TRIED)):
+        corner = np.clip(centre - size // 2, 0, shape - size)
+        box = tuple(map(slice, corner.tolist(), (corner + size).tolist()))
+        window = problem.window(box)
+        hidden = hidden_entries(window.observed, window.gaps, seed)
+        if 0 < np.count_nonzero(hidden) < np.count_nonzero(window.observed):
+            yield Fold(box, window, hidden)
+            if (taken := taken + 1) == count:
+                return
 
 
-def _without_shared_axes(observed: Bools, gaps: Bools) -> tuple[Bools, Bools]:
-    """The masks with length 1 along each axis that is lost whole: a pixel's colours, a frame."""
-    for axis, length in enumerate(gaps.shape):
-        seen = np.asarray(observed.any(axis, keepdims=True))
-        partly = np.count_nonzero(gaps & seen) / np.count_nonzero(gaps)
-        if partly <= _PARTLY_LOST * (1 - _share_lost(observed, gaps) ** (length - 1)):
-            observed, gaps = seen, gaps.any(axis, keepdims=True) & ~seen
-    return observed, gaps
-
-
-def _solid(observed: Bools, gaps: Bools) -> tuple[Bools, list[int]]:
-    """The gaps in runs too long for chance, and the axes along which most of those run."""
-    length = max(2, math.ceil(math.log(_CHANCE) / math.log(_share_lost(observed, gaps))))
-    runs = {
-        axis: ndimage.grey_opening(gaps, size=size, mode="constant")
-        for axis, size in enumerate(1 + (length - 1) * np.eye(gaps.ndim, dtype=int))
-        if length <= gaps.shape[axis]
-    }
-    solid = np.logical_or.reduce([np.zeros_like(gaps), *runs.values()])
-    third = np.count_nonzero(solid) / 3
-    return solid, [axis for axis, run in runs.items() if np.count_nonzero(run) > third]
-
-
-def _trials(
-    observed: Bools,
-    solid: Bools,
-    axes: list[int],
-    real: Indices,
-    trials: int,
-    random: np.random.Generator,
-) -> Iterator[Trial]:
-    """What to hide in each trial, given the `real` numbers of scattered and solid gaps."""
-    candidates = random.permutation(np.flatnonzero(observed))
-    if candidates.size < 2:
-        return
-    scattered_count, solid_count = np.ceil(_HIDDEN * candidates.size * real / real.sum())
-    # Few real gaps seldom touch, so many hidden ones should not either.
-    count = int(min(scattered_count, max(real[0], math.ceil(scattered_count / 10))))
-    neighbours = np.zeros((3,) * solid.ndim, bool)
-    for axis in axes:
-        neighbours[(1,) * axis + (slice(None),) + (1,) * (solid.ndim - axis - 1)] = True
-    labels, pieces = ndimage.label(solid, neighbours)
-    for trial in range(trials):
-        moved, separate = np.zeros_like(solid), 0
-        if pieces:
-            moved, separate = _moved(labels, pieces, solid_count, observed, random)
-        scattered = np.zeros_like(solid)
-        scattered.flat[candidates[trial * count : (trial + 1) * count]] = True
-        scattered &= ~moved
-        hidden = np.count_nonzero(scattered | moved)
-        if 0 < hidden < candidates.size:
-            yield scattered, moved, count + separate
-
-
-def _moved(
-    labels: Array, pieces: int, wanted: float, observed: Bools, random: np.random.Generator
-) -> tuple[Bools, int]:
-    """Whole solid gaps, moved onto about `wanted` observed entries, and how many gaps they are."""
-    moves = random.integers(labels.shape, size=(_PLACES_TRIED, labels.ndim))
-    axes = tuple(range(labels.ndim))
-    # The move that lands most on observed entries keeps the shapes best.
-    landed = max((np.roll(labels, move, axes) * observed for move in moves), key=np.count_nonzero)
-    sizes = np.bincount(landed.ravel(), minlength=pieces + 1)
-    order = 1 + random.permutation(np.flatnonzero(sizes[1:]))
-    chosen = order[: 1 + np.searchsorted(sizes[order].cumsum(), wanted)]
-    hidden = np.isin(landed, chosen)
-    hidden.flat[np.flatnonzero(hidden)[int(_MOST_HIDDEN * np.count_nonzero(observed)) :]] = False
-    return hidden, chosen.size
-
-
-def _random_gaps(gaps: Bools, count: int, random: np.random.Generator) -> Iterator[Indices]:
+def _random_gaps(gaps: Bools, count: int) -> Iterator[Indices]:
     """The coordinates of gaps drawn evenly, without ever listing them all."""
-    flat, starts = gaps.ravel(), range(0, gaps.size, _WINDOW_ENTRIES)
-    lost = np.array([np.count_nonzero(flat[s : s + _WINDOW_ENTRIES]) for s in starts])
-    for start in random.choice(starts, count, p=lost / lost.sum()):
-        place = start + random.choice(np.flatnonzero(flat[start : start + _WINDOW_ENTRIES]))
+    random, run = np.random.default_rng(0), 1 << 16
+    flat, starts = gaps.ravel(), range(0, gaps.size, run)
+    lost = np.array([np.count_nonzero(flat[start : start + run]) for start in starts])
+    for start in random.choice(starts, count, p=lost / lost.sum()) if lost.any() else ():
+        place = start + random.choice(np.flatnonzero(flat[start : start + run]))
         yield np.array(np.unravel_index(place, gaps.shape))
 
 
-def _windows(problem: Problem, random: np.random.Generator) -> Iterator[Problem]:
-    """Parts of `problem` around some of its gaps, passing over those that lie inside a hole."""
-    shape, layout = problem.values.shape, problem.layout
-    size, taken = np.array(window_shape(_WINDOW_ENTRIES, shape)), 0
-    for centre in _random_gaps(problem.gaps, _WINDOWS * _PLACES_TRIED, random):
-        corner = np.clip(centre - size // 2, 0, shape - size)
-        box = (slice(None), *map(slice, corner[1:], (corner + size)[1:]))
-        if taken < _WINDOWS and problem.observed[box].any():
-            taken += 1
-            data = layout.outward(layout.inward(problem.data)[box])
-            levels = problem.scaling.levels
-            levels = None if levels is None else np.broadcast_to(levels, shape)[box]
-            yield replace(
-                problem,
-                scaling=replace(problem.scaling, levels=levels),
-                values=problem.values[box].copy(),
-                observed=problem.observed[box].copy(),
-                gaps=problem.gaps[box].copy(),
-                layout=replace(layout, shape=data.shape),
-                data=data,
-            )
+class HeldOut(NamedTuple):
+    """What a fill made of one fold. `np.nonzero(fold.hidden)` has the places of the `errors`."""
+
+    fold: Fold
+    estimate: Floats  # of the whole window
+    errors: Doubles  # estimate − truth, scaled
+
+
+def held_out(problem: Problem, fill: Callable[[Problem], Floats]) -> Iterator[HeldOut]:
+    """The errors of `fill` on folds of `problem`, at a cost that is bounded at any size."""
+    whole = problem.values.size <= _LARGEST_WHOLE
+    tried = 0.0
+    for fold in folds(problem, _LARGEST_WHOLE if whole else _WINDOW_ENTRIES, _MOST_FOLDS):
+        estimate, hidden = fill(fold.training), fold.hidden
+        yield HeldOut(fold, estimate, estimate[hidden] - fold.window.values[hidden].astype(float))
+        volume = math.prod(gap_length(hidden, axis) for axis in range(hidden.ndim))
+        tried += np.count_nonzero(hidden) / volume
+        if whole and tried >= _ENOUGH_GAPS:
+            return
+
+
+def error(problem: Problem, fill: Callable[[Problem], Floats]) -> float:
+    """The RMSE to expect of `fill` over the gaps of `problem`, in the user's units.
+
+    Hidden entries lie deeper or shallower in their gaps than the real ones do, so each kind of gap
+    is scored apart, and weighted by its share of the real gaps.
+    """
+    if not problem.gaps.any():
+        return 0.0
+    real, tried, squares = [], [], []
+    for fold, _, errors in held_out(problem, fill):
+        window = fold.window
+        real.append(gap_kinds(window.observed, problem.ordered)[window.gaps])
+        tried.append(gap_kinds(window.observed & ~fold.hidden, problem.ordered)[fold.hidden])
+        squares.append(errors**2)
+    if not squares:
+        raise ValueError("data has too few observed entries around its gaps to hide any")
+    wanted, counts = np.unique(np.concatenate(real), return_counts=True)
+    kinds, index = np.unique(np.concatenate(tried), return_inverse=True)
+    weights = similarity(wanted, kinds, _NEXT_KIND)
+    means = weights @ np.bincount(index, np.concatenate(squares)) / (weights @ np.bincount(index))
+    parts = 2 if np.iscomplexobj(problem.data) else 1
+    return math.sqrt(parts * np.average(means, weights=counts)) * problem.scaling.scale

@@ -12,7 +12,7 @@ from fastktd.problem.description import Description, described
 from fastktd.problem.masks import checked_mask, equals_nodata, find_gaps, given_masks, is_masked
 from fastktd.problem.scaling import Scaling
 from fastktd.problem.series import resting_on_zero
-from fastktd.runtime.arrays import Array, Bools, Doubles, Floats
+from fastktd.runtime.arrays import Array, Bools, Box, Doubles, Floats
 
 NOTHING_OBSERVED = "data has no observed entry: every one is a gap or is ignored"
 # Below this share, picking entries out is quicker than converting all of a slab.
@@ -44,6 +44,11 @@ class Problem:
         return self.layout.inner_unordered
 
     @property
+    def ordered(self) -> tuple[int, ...]:
+        """The axes of `values` along which neighbours are alike."""
+        return tuple(axis for axis in range(1, self.values.ndim) if axis not in self.unordered)
+
+    @property
     def zero(self) -> Floats:
         """Each channel's zero in scaled units, shaped to broadcast against `values`."""
         zero = -self.scaling.offset / self.scaling.scale
@@ -59,6 +64,21 @@ class Problem:
         values = np.where(hidden, np.float32(0), self.values)
         return replace(
             self, values=values, observed=self.observed & ~hidden, gaps=self.gaps | hidden
+        )
+
+    def window(self, box: Box) -> "Problem":
+        """The part of this problem in `box`, which holds every channel."""
+        data = self.layout.outward(self.layout.inward(self.data)[box])
+        levels = self.scaling.levels
+        levels = None if levels is None else np.broadcast_to(levels, self.values.shape)[box]
+        return replace(
+            self,
+            values=np.ascontiguousarray(self.values[box]),
+            observed=np.ascontiguousarray(self.observed[box]),
+            gaps=np.ascontiguousarray(self.gaps[box]),
+            layout=replace(self.layout, shape=data.shape),
+            scaling=replace(self.scaling, levels=levels),
+            data=data,
         )
 
     def filled(self, estimate: Floats, dtype: DTypeLike | None = None) -> Array:

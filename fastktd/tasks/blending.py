@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from fastktd.methods.lowrank.trial import best_blend, hidden_entries
 from fastktd.methods.protocols import Filler, Quality
+from fastktd.numerics.cross_validation import hidden_entries
+from fastktd.numerics.stacking import best_blend
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Floats, Shape
 from fastktd.runtime.progress import Report, silent, stages_of
@@ -44,7 +45,7 @@ def tried(methods: Sequence[Filler], problem: Problem, quality: Quality) -> Fill
     The first has its choices made already.
     """
     first, *others = methods
-    hidden = hidden_entries(problem.observed.squeeze(), problem.gaps.squeeze(), ())
+    hidden = hidden_entries(problem.observed.squeeze(), problem.gaps.squeeze())
     hidden = hidden.reshape(problem.values.shape)
     trial = problem.hiding(hidden)
     if not (hidden.any() and trial.observed.any()):

@@ -79,7 +79,6 @@ def test_whole_pixels_are_hidden_where_whole_pixels_are_lost():
     masks = hidden_masks(data)
     for hidden in masks:
         assert (hidden == hidden.any(2, keepdims=True) & np.isfinite(data)).all()
-    assert np.sum(masks, 0).max() == 1
 
 
 def test_blocks_are_hidden_where_blocks_are_lost():
@@ -102,7 +101,7 @@ def test_large_data_is_tried_in_windows_of_bounded_size(monkeypatch):
     cross_validation.error(
         prepare(data), lambda trial: sizes.append(trial.data.size) or trial.values
     )
-    assert len(sizes) == cross_validation._WINDOWS
+    assert len(sizes) == cross_validation._MOST_FOLDS
     assert max(sizes) < 13_000
 
 

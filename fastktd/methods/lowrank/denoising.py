@@ -11,7 +11,7 @@ import numpy as np
 from fastktd.methods.lowrank import bases
 from fastktd.methods.lowrank.bases import Factor
 from fastktd.methods.lowrank.tiles import DENSE_SIDE, Tile, each_tile, tiles
-from fastktd.methods.lowrank.trial import best_blend
+from fastktd.numerics.stacking import best_blend
 from fastktd.runtime.arrays import Doubles, Floats
 from fastktd.runtime.progress import Report
 

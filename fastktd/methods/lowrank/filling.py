@@ -10,8 +10,9 @@ from fastktd.methods.lowrank.linear import Linear, interpolated
 from fastktd.methods.lowrank.polyadic import Polyadic
 from fastktd.methods.lowrank.standardising import Standardised
 from fastktd.methods.lowrank.tiles import Frame, Tile, each_tile, in_threads, tiles
-from fastktd.methods.lowrank.trial import better_on_a_line, blends, gap_kinds, hidden_entries
+from fastktd.numerics.cross_validation import hidden_entries
 from fastktd.numerics.interpolation import rough_fill
+from fastktd.numerics.stacking import better_on_a_line, blends, neighbour_kinds
 from fastktd.problem.problem import Problem
 from fastktd.problem.series import others, series_axes
 from fastktd.runtime.arrays import Bools, Floats
@@ -90,7 +91,9 @@ def _fill_tile(
     effort: Effort,
     report: Report,
 ) -> Floats:
-    hidden = hidden_entries(observed, gaps, set(range(values.ndim)) - set(ordered))
+    for axis in set(range(values.ndim)) - set(ordered):  # no model fills an unseen series
+        gaps = gaps & observed.any(others(gaps, axis), keepdims=True)
+    hidden = hidden_entries(observed, gaps)
     if np.count_nonzero(hidden) < _FEWEST_HIDDEN or np.array_equal(hidden, observed):
         lines = [Linear(values, observed, axis, ordered).try_out() for axis in ordered]
         return np.mean(lines, axis=0) if lines else values
@@ -98,9 +101,9 @@ def _fill_tile(
     models = _models(values, seen, hidden, ordered, effort)
     tried = _estimates(lambda model: model.try_out()[hidden], models, part(report, 0, 0.6))
     misses = np.array(tried, np.float64) - values[hidden]
-    tried_kinds = gap_kinds(seen)[hidden]
+    tried_kinds = neighbour_kinds(seen)[hidden]
     weights = blends(misses, tried_kinds, 2**values.ndim, lines=len(ordered))
-    kinds = gap_kinds(observed)
+    kinds = neighbour_kinds(observed)
     used = np.flatnonzero(weights[np.unique(kinds[gaps])].any(0))
     models = [models[index] for index in used]
     finished = _estimates(lambda m: m.finish(values, observed), models, part(report, 0.6, 1))

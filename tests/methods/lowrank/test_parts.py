@@ -7,7 +7,8 @@ from asv_benchmarks import samples
 from fastktd.methods.lowrank import bases
 from fastktd.methods.lowrank.linear import interpolated
 from fastktd.methods.lowrank.tiles import DENSE_SIDE, Frame, tiles
-from fastktd.methods.lowrank.trial import best_blend, hidden_entries
+from fastktd.numerics.cross_validation import hidden_entries
+from fastktd.numerics.stacking import best_blend
 from tests.reference.lowrank import linear
 
 
@@ -32,7 +33,7 @@ def test_no_point_of_the_simplex_beats_the_best_blend(seed):
 @pytest.mark.parametrize("share", [0.01, 0.3, 0.9])
 def test_hidden_entries_are_shaped_like_the_gaps(share):
     gaps = np.isnan(samples.dropped(np.ones((60, 50, 20)), share, (0, 1)))
-    hidden = hidden_entries(~gaps, gaps, [0])
+    hidden = hidden_entries(~gaps, gaps)
     assert not (hidden & gaps).any()
     assert 0.05 < hidden[~gaps].mean() < 0.15
     assert 20 * hidden.all(2).sum() > 0.7 * hidden.sum()

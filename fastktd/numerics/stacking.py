@@ -1,22 +1,13 @@
-"""Hiding observed entries to try models on, and the blend of models that errs least."""
+"""Stacking: the blend of several models that errs least on hidden entries."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 from scipy import ndimage
 from scipy.optimize import nnls
 
-from fastktd.problem.series import others
 from fastktd.runtime.arrays import Array, Bools, Doubles, Shape
 
-# Enough to rank the models, and few enough that they learn nearly what they would from all.
-_HIDDEN_SHARE = 0.08
-# Lone entries are hidden too: where long gaps abound, the short ones still need their weights.
-_LONE_SHARE = 0.02
-_MOST_MOVES = 32
-# Gaps are kept or dropped in cells of this many times their length, so that few are cut short.
-_CELL_PER_GAP = 4
 # A kind of gap borrows so many entries' worth of evidence from all kinds together.
 _BORROWED = 30
 # A model with less weight than this is not worth finishing.
@@ -26,39 +17,7 @@ _LEAST_WEIGHT = 0.03
 _STANDARD_ERRORS, _CLEAR_GAIN = 2, 0.5
 
 
-def _cell(gaps: Bools, axis: int) -> int:
-    """1 for gaps scattered along `axis`, up to its whole length for gaps that span it."""
-    lines, share = np.moveaxis(gaps, axis, 0), gaps.mean()
-    # The chance that neighbours differ, over what it is for scattered gaps, is 1 / their length.
-    change = np.mean(lines[1:] != lines[:-1]) / (2 * share * (1 - share) or 1)
-    length = 1 / max(change, 1 / len(lines))
-    return min(round(1 + _CELL_PER_GAP * max(length - 1, 0)), len(lines))
-
-
-def hidden_entries(observed: Bools, gaps: Bools, unordered: Iterable[int]) -> Bools:
-    """About a tenth of the `observed` entries, under pieces of `gaps` moved to other places."""
-    random, shape = np.random.default_rng(0), gaps.shape
-    gaps = gaps.copy()
-    for axis in unordered:  # no model fills a series that was never seen
-        gaps &= observed.any(others(gaps, axis), keepdims=True)
-    wanted = _HIDDEN_SHARE * np.count_nonzero(observed)
-    moved = np.zeros_like(gaps)
-    for _ in range(_MOST_MOVES):
-        moved |= np.roll(gaps, random.integers(shape), range(gaps.ndim)) & observed
-        if np.count_nonzero(moved) >= wanted:
-            break
-    cells = [np.arange(n) // _cell(gaps, axis) for axis, n in enumerate(shape)]
-    turns = random.permutation(math.prod(cell[-1] + 1 for cell in cells)).astype(np.int32)
-    turns = turns.reshape([cell[-1] + 1 for cell in cells])[np.ix_(*cells)]
-    if np.count_nonzero(moved) > wanted:
-        moved &= turns <= np.quantile(turns[moved], wanted / np.count_nonzero(moved))
-    # One vast gap can cover nearly everything: scattered entries then have to do.
-    if np.count_nonzero(moved) > 5 * wanted:
-        moved &= random.random(shape) < wanted / np.count_nonzero(moved)
-    return moved | (observed & (random.random(shape) < _LONE_SHARE))
-
-
-def gap_kinds(observed: Bools) -> Array:
+def neighbour_kinds(observed: Bools) -> Array:
     """For each entry, a bit for each axis along which a next neighbour is observed."""
     kinds = np.zeros(observed.shape, np.uint8)
     for axis in range(observed.ndim):
