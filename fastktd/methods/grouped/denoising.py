@@ -8,7 +8,7 @@ import numpy as np
 from fastktd.kernels.patches import clear
 from fastktd.kernels.shrinking import Shrinkage, ShrinkScratch, settle, shrink_groups
 from fastktd.methods.grouped.canvas import Canvas, patch_on, taps
-from fastktd.methods.grouped.presets import CleanPass
+from fastktd.methods.grouped.presets import TAPER, CleanPass
 from fastktd.methods.grouped.shapes import Domain, sweep_over
 from fastktd.methods.grouped.sweep import Sweep
 from fastktd.runtime import threads
@@ -33,7 +33,7 @@ def _shrink(
     joined = min(step.joined, count) if step.joined > 1 else 0
     runs = [(a, b, n) for a, b, n in ((0, joined, joined), (joined, count, 1)) if a < b]
     for first, last, planes in runs:
-        patch = patch_on(canvas, sweep.patch, step.taper, planes)
+        patch = patch_on(canvas, sweep.patch, TAPER, planes)
         scratch = ShrinkScratch.of(threads.workers(), how, patch.offsets.size)
         rows = (array[first:last].reshape(-1, planes * canvas.plane) for array in arrays)
         stage = part(report, first / count, last / count)
@@ -54,7 +54,7 @@ def clean(noisy: Floats, domain: Domain, passes: Sequence[CleanPass], report: Re
         clear(totals)
         _shrink(canvas, sweep, step, (noisy, pilot, sums, totals), next(stages))
         # Spreading each weight over its patch once, here, halves the work of blending.
-        windows = [taps(side, step.taper) for side in sweep.patch]
+        windows = [taps(side, TAPER) for side in sweep.patch]
         keep = passes[min(number + 1, len(passes) - 1)].noise / step.noise
         for channel, weights in enumerate(totals):
             canvas.spread(weights, windows)

@@ -64,7 +64,7 @@ class _Refiner:
         solved, averaged = (min(count, group) for count in (max(round(step.solved), 1), _AVERAGED))
         ridge, noise, doubt = map(np.float32, (step.ridge, self.noise, step.doubt))
         how = Conditioning(group, solved, averaged, ridge, noise, doubt, self.modelled)
-        patch = patch_on(self.canvas, sweep.patch, step.taper)
+        patch = patch_on(self.canvas, sweep.patch, 0)
         size, count = patch.offsets.size, len(self.estimate)
         scratch = ConditionScratch.of(threads.workers(), group * self.modelled, size, count)
         added = prior(self.estimate[0], self.canvas, self.domain, sweep.patch, patch.offsets, step)

@@ -1,7 +1,6 @@
 """The sizes and weights of the grouped method's passes.
 
-They come from coordinate searches that traded PSNR against arithmetic, on crops of photographs,
-video, MRI and spectral cubes. `schedule` adapts them to the data, its gaps and the quality.
+`tools/tune_presets.py` searches for them, trading PSNR against time. `schedule` adapts them to the data, its gaps and the quality.
 """
 
 # ruff: noqa: E501  (the tables read best unwrapped)
@@ -17,8 +16,8 @@ class Pass:
     cover: float  # how many references lie over each entry
     candidates: float  # in the search window
     samples: float  # the entries at which patches are compared
-    taper: float  # β of the Kaiser window in blending
-    following: float  # a patch's sides follow each axis's anisotropy to this power
+    # A patch's sides follow each axis's correlation length to this power.
+    following: float = field(default=0.5, kw_only=True)
     # In a volume, the octaves by which the patch is lengthened along an axis that is like time.
     lean: float = field(default=0, kw_only=True)
 
@@ -65,66 +64,66 @@ class FillPlan:
 # Denoising. The first pass has no pilot, and so can only afford to mix a few large patches. The
 # others alternate small and large patches, whose errors differ, on ever less of the noise.
 #
-#             entries cover cands samples taper follow group kept  mixes  ridge  flat   noise
+#             entries cover cands samples group kept  mixes  ridge  flat   noise
 QUICK_CLEANING = (
-    CleanPass(   64,  1,     208,   64,   1.3,  0.5,    16,  16,  True,  0.1,   0,     1),
-    CleanPass(   64,  1,     272,   16,   1.3,  0.5,    32,  24,  True,  1.2,   0.075, 1),
+    CleanPass(   64,  1,     208,   64,    16,  16,  True,  0.1,   0,     1),
+    CleanPass(   64,  1,     272,   16,    32,  24,  True,  1.2,   0.075, 1),
 )
 PICTURE_CLEANING = (
-    CleanPass(   58,  1.5,  1200,   58,   2,    0.5,    24,  16,  True,  0.055, 0,     1),
-    CleanPass(    9,  0.6,  1800,    9,   2,    0.1,    24,  24,  False, 1.3,   0.03,  1),
-    CleanPass(   25,  1,     400,   25,   2,    0.5,    48,  32,  True,  1.5,   0.03,  0.75),
-    CleanPass(   25,  0.7,  1200,   25,   2,    0.1,    48,  48,  False, 1.4,   0.03,  0.39),
-    CleanPass(   64,  1.1,  2400,   36,   2,    0.1,    48,  48,  False, 3.4,   0.015, 0.32),
+    CleanPass(   58,  1.5,  1200,   58,    24,  16,  True,  0.055, 0,     1),
+    CleanPass(    9,  0.6,  1800,    9,    24,  24,  False, 1.3,   0.03,  1),
+    CleanPass(   25,  1,     400,   25,    48,  32,  True,  1.5,   0.03,  0.75),
+    CleanPass(   25,  0.7,  1200,   25,    48,  48,  False, 1.4,   0.03,  0.39),
+    CleanPass(   64,  1.1,  2400,   36,    48,  48,  False, 3.4,   0.015, 0.32),
 )
 THOROUGH_PICTURE_CLEANING = (
-    CleanPass(   58,  4,    1000,   58,   2,    0.5,    32,  16,  True,  0.055, 0,     1),
-    CleanPass(    9,  1.5,  2800,    9,   1.2,  0.1,    32,  32,  False, 1.3,   0.03,  1),
-    CleanPass(   25,  2.5,  2800,    6,   2,    0.5,    64,  32,  True,  1.2,   0.03,  0.75),
-    CleanPass(   70,  3,    2800,   18,   2,    0.5,    48,  48,  False, 1.4,   0.03,  0.39),
-    CleanPass(   16,  1.5,  2800,    6,   1.2,  0.5,    48,  48,  False, 1.8,   0.015, 0.32),
-    CleanPass(   64,  4,    2800,   32,   2,    0.5,    48,  48,  False, 3.4,   0.015, 0.32),
+    CleanPass(   58,  4,    1000,   58,    32,  16,  True,  0.055, 0,     1),
+    CleanPass(    9,  1.5,  2800,    9,    32,  32,  False, 1.3,   0.03,  1),
+    CleanPass(   25,  2.5,  2800,    6,    64,  32,  True,  1.2,   0.03,  0.75),
+    CleanPass(   70,  3,    2800,   18,    48,  48,  False, 1.4,   0.03,  0.39),
+    CleanPass(   16,  1.5,  2800,    6,    48,  48,  False, 1.8,   0.015, 0.32),
+    CleanPass(   64,  4,    2800,   32,    48,  48,  False, 3.4,   0.015, 0.32),
 )
 VOLUME_CLEANING = (
-    CleanPass(  256,  2.2,  1200,  256,   1.2,  2.5,    80,  24,  True,  0.07,  0,     1,    lean=2),
-    CleanPass(   27,  1,    2800,   27,   2,    1,      48,  24,  True,  0.8,   0.045, 1,    lean=-5),
-    CleanPass(   64,  1,    2800,   32,   2,    1.2,    48,  32,  False, 2,     0.1,   0.52, lean=2),
-    CleanPass(   35,  1,    2800,   25,   1.2,  0,      64,  48,  False, 3.2,   0.015, 0.3,  lean=-3.3),
-    CleanPass(  100,  1.5,  2800,   64,   2,    0.8,    48,  48,  False, 3,     0.015, 0.3,  lean=-5),
+    CleanPass(  256,  2.2,  1200,  256,    80,  24,  True,  0.07,  0,     1,    lean=2, following=2.5),
+    CleanPass(   27,  1,    2800,   27,    48,  24,  True,  0.8,   0.045, 1,    lean=-5, following=1),
+    CleanPass(   64,  1,    2800,   32,    48,  32,  False, 2,     0.1,   0.52, lean=2, following=1.2),
+    CleanPass(   35,  1,    2800,   25,    64,  48,  False, 3.2,   0.015, 0.3,  lean=-3.3, following=0),
+    CleanPass(  100,  1.5,  2800,   64,    48,  48,  False, 3,     0.015, 0.3,  lean=-5, following=0.8),
 )
 # A cube's faint components have their edges where the strong ones do, so some passes join them.
 SPECTRAL_CLEANING = (
-    CleanPass(   25,  1.5,   360,   25,   1.2,  0.5,    48,   8,  True,  0.08,  0,     1,    6),
-    CleanPass(    9,  0.9,  1200,    9,   2,    0.5,    24,  24,  False, 0.8,   0,     1,    4),
-    CleanPass(   64,  1,    2200,    9,   2,    0.5,    48,  48,  False, 3,     0.045, 0.6,  2),
-    CleanPass(   18,  1.5,  2800,   16,   1.2,  0.5,    48,  48,  True,  2.5,   0.045, 0.53),
-    CleanPass(    9,  1.5,   110,    9,   0.4,  0.5,    96,  32,  False, 13,    0,     0.16, 9),
+    CleanPass(   25,  1.5,   360,   25,    48,   8,  True,  0.08,  0,     1,    6),
+    CleanPass(    9,  0.9,  1200,    9,    24,  24,  False, 0.8,   0,     1,    4),
+    CleanPass(   64,  1,    2200,    9,    48,  48,  False, 3,     0.045, 0.6,  2),
+    CleanPass(   18,  1.5,  2800,   16,    48,  48,  True,  2.5,   0.045, 0.53),
+    CleanPass(    9,  1.5,   110,    9,    96,  32,  False, 13,    0,     0.16, 9),
 )
 
 # Filling, with a fifth of the entries observed. Early estimates are too rough to match far, so the
 # search starts narrow and the ridge high; then the search widens and more patches are solved.
 #
-#            entries cover cands samples taper follow group solved ridge prior length pooled  doubt momentum blur
+#            entries cover cands samples group solved ridge prior length pooled  doubt momentum blur
 PICTURE_FILLING = FillPlan(
     7,
-    FillPass(   80,  1,     120,   16,   0,    0.6,    72,   6,   0.8,   0.02,  0.3,  0.008, 0.003,  0.85, 1),
-    FillPass(   64,  1,    2800,   30,   0,    0.6,    48,  24,   0.005, 0.05,  0.3,  0.14,  0.011,  0.6,  0),
+    FillPass(   80,  1,     120,   16,    72,   6,   0.8,   0.02,  0.3,  0.008, 0.003,  0.85, 1),
+    FillPass(   64,  1,    2800,   30,    48,  24,   0.005, 0.05,  0.3,  0.14,  0.011,  0.6,  0),
 )
 QUICK_PICTURE_FILLING = FillPlan(
     3,
-    FillPass(   64,  0.7,   240,    9,   0,    0.6,    44,   6,   0.8,   0.06,  1.4,  0,     0.011,  1.8,  1),
-    FillPass(   64,  0.7,   640,    9,   2.4,  0.6,    80,  10,   0.015, 0.06,  3,    0,     0.011,  0.9,  0.5),
+    FillPass(   64,  0.7,   240,    9,    44,   6,   0.8,   0.06,  1.4,  0,     0.011,  1.8,  1),
+    FillPass(   64,  0.7,   640,    9,    80,  10,   0.015, 0.06,  3,    0,     0.011,  0.9,  0.5),
 )
 VOLUME_FILLING = FillPlan(
     7,
-    FillPass(   52,  0.7,   500,   18,   0,    0.9,    38,   8,   0.18,  0.025, 1,    0.025, 0.04,   0.6,  0.7),
-    FillPass(   88,  1.1,  2800,   16,   0,    0.9,    50,  28,   0.01,  0.03,  0.2,  0.012, 0.001,  1.1,  0.5),
+    FillPass(   52,  0.7,   500,   18,    38,   8,   0.18,  0.025, 1,    0.025, 0.04,   0.6,  0.7, following=0.9),
+    FillPass(   88,  1.1,  2800,   16,    50,  28,   0.01,  0.03,  0.2,  0.012, 0.001,  1.1,  0.5, following=0.9),
 )
 # Bands with gaps of their own learn first from the spectra of the whole cube.
 SPECTRAL_FILLING = FillPlan(
     10,
-    FillPass(   38,  0.36,  190,   96,   0,    0.6,    58,   8,   0.03,  0.05,  2,    1.6,   0.011,  0.65, 0),
-    FillPass(   56,  0.6,  1600,   54,   1.2,  0.6,    52,  20,   0.005, 0.024, 2,    0.05,  0.011,  0.65, 0.5),
+    FillPass(   38,  0.36,  190,   96,    58,   8,   0.03,  0.05,  2,    1.6,   0.011,  0.65, 0),
+    FillPass(   56,  0.6,  1600,   54,    52,  20,   0.005, 0.024, 2,    0.05,  0.011,  0.65, 0.5),
 )
 # Where a clip stands still, a patch long in time does best; where it moves, a flat one, which finds
 # its like in other frames. Passes take turns, and end with the first of these.
@@ -132,8 +131,39 @@ VOLUME_LEANS = (-3.3, 2.3)
 # A patch must reach well past a hole, and the patches like it seldom have gaps to fill.
 HOLE_FILLING = FillPlan(
     4,
-    FillPass(   64,  1.1,   360,   20,   2,    0.6,    72,   1,   0.03,  0.05,  1.7,  0,     0.006,  0.2,  1),
-    FillPass(  121,  1.5,  2800,   36,   0.8,  0.6,    72,   2,   0.004, 0.2,   2.9,  0,     0.006,  0.45, 1),
+    FillPass(   64,  1.1,   360,   20,    72,   1,   0.03,  0.05,  1.7,  0,     0.006,  0.2,  1),
+    FillPass(  121,  1.5,  2800,   36,    72,   2,   0.004, 0.2,   2.9,  0,     0.006,  0.45, 1),
 )
 
 # fmt: on
+
+# β of the Kaiser window with which denoised patches are blended.
+TAPER = 2
+
+# The presets are for this observed share. Sparseness is its ratio to the real one, up to a limit.
+PRESET_SHARE, MOST_SPARSENESS = 0.2, 6.7
+# Settings vary as sparseness to these powers. With fewer observed entries a patch must be larger
+# to hold enough of them; with more, the start is good and the priors say more than a group.
+SPARSER = {"entries": 0.5, "candidates": 0.5, "solved": 0.5, "group": 0.25, "momentum": -0.25}
+DENSER = {"passes": 0.35, "entries": 0.4, "cover": -0.25, "group": 0.15, "following": 0.5}
+DENSER |= {"solved": 0.2, "prior": -0.5, "length": -2}
+DENSER_FIRST_RIDGE = 3
+# With few gaps, patches all over the data are mostly real, and their covariance earns this weight.
+DENSE_POOLED = 0.35
+# Detail finer than the spacing of observed entries acts as noise on them. So the last ridge grows
+# as sparseness to the power nugget × the first of these, and the priors as that to the second.
+NUGGET_POWER, PRIOR_POWER = 5, 0.5
+MOST_RIDGE = 2
+# Motion takes longer to settle than a volume does, so a clip gets more and lighter passes.
+CLIPS = {"passes": 1.35, "solved": 0.65}
+# Each quality averages a fill for each of its sets of factors; their errors differ.
+FILL_EFFORT: dict[str, tuple[dict[str, float], ...]] = {
+    "fast": ({"passes": 0.55, "cover": 0.7, "candidates": 0.3, "solved": 0.6},),
+    "balanced": ({},),
+    "best": (
+        {"cover": 2, "entries": 0.6, "group": 0.6},
+        {"passes": 1.7, "cover": 2, "group": 0.55},
+        {"passes": 1.15, "cover": 1.6, "entries": 1.8},
+    ),
+}
+THOROUGH_CLEANING = {"cover": 3}
