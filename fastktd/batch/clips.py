@@ -13,7 +13,7 @@ from fastktd.batch.resources import Resources
 from fastktd.batch.restoring import as_asked, restore
 from fastktd.io import formats, limits
 from fastktd.io.content import Content
-from fastktd.io.video.reading import Clip, Frame
+from fastktd.io.video.reading import Clip, Picture
 from fastktd.io.video.writing import writing
 from fastktd.runtime.arrays import Array, Bools
 from fastktd.runtime.progress import part
@@ -24,7 +24,7 @@ _OVERLAP = 6  # about a patch's length in time
 _NOT_FOR_VIDEO = ("dtype", "channel_axis", "unordered_axes")
 
 
-def _runs(frames: Iterator[Frame], length: int) -> Iterator[tuple[int, list[Frame]]]:
+def _runs(frames: Iterator[Picture], length: int) -> Iterator[tuple[int, list[Picture]]]:
     """Each run with the number of its first frame."""
     start, run = 0, list(islice(frames, length))
     yield start, run
@@ -33,7 +33,7 @@ def _runs(frames: Iterator[Frame], length: int) -> Iterator[tuple[int, list[Fram
         yield start, run
 
 
-def _faded(earlier: Frame, later: Frame, position: int) -> Frame:
+def _faded(earlier: Picture, later: Picture, position: int) -> Picture:
     weight = np.float32((position + 1) / (_OVERLAP + 1))
     pairs = zip(earlier.planes, later.planes, strict=True)
     planes = [np.rint(old * (1 - weight) + new * weight).astype(old.dtype) for old, new in pairs]
@@ -78,7 +78,7 @@ class _Restorer:
         keywords = self.options.keywords | {"sigma": [sigma[planes.index(i)] for i in group]}
         return replace(self.options, keywords=keywords)
 
-    def restored(self, start: int, run: list[Frame]) -> list[Frame]:
+    def restored(self, start: int, run: list[Picture]) -> list[Picture]:
         stop, total = start + len(run), self.clip.frame_count
         report = part(self.resources.report, min(start + _OVERLAP, stop) / total, stop / total)
         results = [replace(frame, planes=list(frame.planes)) for frame in run]
@@ -114,8 +114,8 @@ class _Restorer:
         masks = {name: mask[[min(at, len(mask) - 1)]] for name, mask in masks.items()}
         self.middle = replace(content, data=before), after, masks
 
-    def frames(self, frames: Iterator[Frame], length: int) -> Iterator[Frame]:
-        tail: list[Frame] = []
+    def frames(self, frames: Iterator[Picture], length: int) -> Iterator[Picture]:
+        tail: list[Picture] = []
         for start, run in _runs(frames, length):
             results = self.restored(start, run)
             results[: len(tail)] = map(_faded, tail, results, range(_OVERLAP))

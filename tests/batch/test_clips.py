@@ -1,3 +1,4 @@
+import io
 import tracemalloc
 from fractions import Fraction
 from pathlib import Path
@@ -5,9 +6,11 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+from av.stream import Disposition
 from PIL import Image
 
 from fastktd.batch import clips
+from fastktd.io.video.hdr import LightLevels
 from tests.batch.making import noisy, rmse, scattered, smooth
 
 RATE = Fraction(30000, 1001)
@@ -192,3 +195,190 @@ def test_a_changed_pixel_format_and_a_lost_attachment_are_reported(run):
         file.mux(video.encode(None))
     output = run("denoise in.mkv -o out.mp4")
     assert "yuv411p pixels became yuv422p; attachment stream 1 left out" in output
+
+
+def remuxed(source, target, change=lambda packets: packets, **options):
+    with av.open(source) as old, av.open(target, "w", options=options) as new:
+        stream = new.add_stream_from_template(old.streams.video[0], opaque=True)
+        for packet in change([packet for packet in old.demux(video=0) if packet.size]):
+            packet.stream = stream
+            new.mux(packet)
+
+
+DAMAGE = {
+    "zeroed": lambda file, at: file[:at] + bytes(4096) + file[at + 4096 :],
+    "cut": lambda file, at: file[: len(file) * 97 // 100],
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        ("in.mkv", "libx264"),
+        ("in.mkv", "ffv1"),
+        ("in.webm", "libvpx-vp9"),
+        ("in.mp4", "libx264"),
+        ("in.avi", "mpeg4"),
+    ],
+)
+def test_a_damaged_clip_is_refused(run, name, codec, damage):
+    save_clip(name, noisy(smooth(60, 48, 64, 3), 20), codec, sound=None, b="2M")
+    file = Path(name).read_bytes()
+    for share in (0.3, 0.5, 0.8):
+        Path(name).write_bytes(DAMAGE[damage](file, int(share * len(file))))
+        assert "damaged" in run(f"enhance {name} --gain 0 -o out", status=1)
+    assert not Path("out", name).exists()
+
+
+def _uneven(packets):
+    for packet in packets:
+        packet.pts += packet.pts**2 // int(1 / packet.time_base)
+        packet.dts = packet.pts
+    return packets
+
+
+def _trimmed(packets):
+    shift = packets[5].duration * 5
+    for packet in packets:
+        packet.pts, packet.dts = packet.pts - shift, packet.dts - shift
+    return packets
+
+
+def _from_the_second_key_frame(packets):
+    return packets[[n for n, packet in enumerate(packets) if packet.is_keyframe][1] :]
+
+
+OPEN_GOP = {"x264-params": "open-gop=1:keyint=10:min-keyint=10:b-adapt=0:scenecut=0"}
+AWKWARD = {
+    "variable rate": ("in.mkv", {"bf": "0"}, _uneven, {}),
+    "variable rate in MP4": ("in.mp4", {"bf": "0"}, _uneven, {}),
+    "an edit list": ("in.mp4", {}, _trimmed, {}),
+    "fragments": ("in.mp4", {}, list, {"movflags": "frag_keyframe+empty_moov"}),
+    "a live recording": ("in.mkv", {}, list, {"live": "1"}),
+    "cut at an open GOP": ("in.mkv", OPEN_GOP, _from_the_second_key_frame, {}),
+    "MPEG-2 cut at an open GOP": (
+        "in.mkv",
+        {"codec": "mpeg2video", "bf": "2", "g": "9"},
+        _from_the_second_key_frame,
+        {},
+    ),
+    "HEVC cut at an open GOP": (
+        "in.mp4",
+        {"codec": "libx265", "x265-params": "keyint=10:b-adapt=0:log-level=none"},
+        _from_the_second_key_frame,
+        {},
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_an_awkward_clip_that_is_whole_keeps_every_frame(run, kind):
+    name, settings, change, options = AWKWARD[kind]
+    save_clip("plain.mp4", noisy(smooth(30, 64, 64, 3), 2), sound=None, **settings)
+    remuxed("plain.mp4", name, change, **options)
+    run(f"enhance {name} --gain 0 --format lossless -o out.mkv")
+    assert rmse(load_clip("out.mkv", "yuv420p"), load_clip(name, "yuv420p")) < 4
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out.webm", "out.mkv"])
+def test_grey_levels_stay_as_they_were(run, name):
+    frames = smooth(4, 32, 48, low=0, high=255).astype(np.uint8)
+    save_clip("in.avi", frames, "ffv1", "gray", sound=None)
+    run(f"enhance in.avi --gain 0 -o {name}")
+    assert rmse(load_clip(name), frames[..., None]) < 1
+
+
+def subtitles_of(path):
+    with av.open(path) as file:
+        packets = [packet for packet in file.demux(subtitles=0) if packet.size]
+        return [
+            (float(p.pts * p.time_base), float(p.duration * p.time_base), line.dialogue.decode())
+            for p in packets
+            for line in p.decode()
+        ]
+
+
+def test_subtitles_change_to_a_codec_that_the_container_holds(run):
+    with av.open("in.mkv", "w") as file:
+        video = file.add_stream("libx264", 1, width=48, height=32)
+        text = file.add_mux_stream("subrip", time_base=Fraction(1, 1000))
+        text.metadata["language"] = "fra"
+        for start, line in [(500, "Café"), (2000, "Fin")]:
+            packet = av.Packet(line.encode())
+            packet.stream, packet.time_base = text, Fraction(1, 1000)
+            packet.pts, packet.dts, packet.duration = start, start, 750
+            file.mux(packet)
+        for frame in noisy(smooth(4, 32, 48, 3)):
+            file.mux(video.encode(av.VideoFrame.from_ndarray(frame)))
+        file.mux(video.encode(None))
+    run("denoise in.mkv -o out.mp4")
+    run("denoise out.mp4 --format lossless -o back.mkv")
+    run("denoise out.mp4 -o out.webm")
+    run("denoise out.mp4 -o again.mp4")
+    for name in ("out.mp4", "back.mkv", "out.webm", "again.mp4"):
+        assert subtitles_of(name) == [(0.5, 0.75, "Café"), (2, 0.75, "Fin")]
+        with av.open(name) as file:
+            assert file.streams.subtitles[0].language == "fra"
+    assert "use --format mkv" in run("denoise in.mkv -o out.avi", status=1)
+
+
+def first_field(path):
+    """FFmpeg's own verdict: it takes a frame apart in the order of its fields."""
+    with av.open(path) as file:
+        stream = file.streams.video[0]
+        frame = next(file.decode(stream))
+        assert frame.interlaced_frame
+        graph = av.filter.Graph()
+        nodes = graph.add_buffer(stream), graph.add("separatefields"), graph.add("buffersink")
+        graph.link_nodes(*nodes).configure()
+        graph.push(frame)
+        return "top" if graph.pull().to_ndarray(format="gray").mean() > 128 else "bottom"
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out.mkv"])
+@pytest.mark.parametrize(("order", "first"), [(2, "top"), (3, "bottom")])
+def test_interlaced_video_keeps_its_field_order(run, name, order, first):
+    frame = np.tile(np.uint8([[200], [50]]), (16, 48))
+    with av.open("in.mkv", "w") as file:
+        video = file.add_stream("rawvideo", RATE, width=48, height=32, pix_fmt="yuv420p")
+        video.codec_context.field_order = order
+        for _ in range(3):
+            file.mux(video.encode(av.VideoFrame.from_ndarray(frame, "gray")))
+    run(f"enhance in.mkv --gain 0 -o {name}")
+    assert first_field(name) == first
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out.mkv", "out.webm"])
+def test_hdr_mastering_data_is_kept(run, name):
+    display = "G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,50)"
+    options = {"x264-params": f"mastering-display={display}:cll=1000,400"}
+    save_clip("in.mp4", noisy(smooth(3, 32, 48, 3)), sound="libopus", **options)
+    run(f"denoise in.mp4 -o {name}")
+    run(f"denoise {name} -o again.mp4")
+    for path in (name, "again.mp4"):
+        with av.open(path) as file:
+            levels = LightLevels.of(next(file.decode(video=0)))
+            assert "title" not in file.streams.video[0].metadata
+        colours = (0.68, 0.32, 0.265, 0.69, 0.15, 0.06, 0.3127, 0.329)
+        assert levels.display == pytest.approx((*colours, 1000, 0.005))
+        assert levels.content == (1000, 400)
+
+
+@pytest.mark.parametrize("name", ["in.mkv", "in.mp4"])
+def test_cover_art_is_left_out(run, name):
+    frame = noisy(smooth(32, 48, 3))
+    Image.fromarray(frame).save(cover := io.BytesIO(), "JPEG")
+    with av.open(name, "w") as file:
+        video = file.add_stream("libx264", RATE, width=48, height=32)
+        if name == "in.mkv":
+            file.add_attachment("cover.jpg", "image/jpeg", cover.getvalue())
+        else:
+            packet = av.Packet(cover.getvalue())
+            packet.stream = art = file.add_mux_stream("mjpeg", width=48, height=32)
+            art.disposition, packet.pts, packet.dts = Disposition.attached_pic, 0, 0
+            file.mux(packet)
+        file.mux([*video.encode(av.VideoFrame.from_ndarray(frame)), *video.encode(None)])
+    assert cover.getvalue() in Path(name).read_bytes()
+    assert "cover art stream 1 left out" in run(f"denoise {name} -o out")
+    assert cover.getvalue() not in Path("out", name).read_bytes()

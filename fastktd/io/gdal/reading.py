@@ -1,5 +1,6 @@
 """What GDAL reads in a raster and its sidecars."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from fastktd.runtime.arrays import Array
 # Parts of GDAL's description that hold the input's values, point to them or summarise them.
 _STALE_ELEMENTS = {"SimpleSource", "ComplexSource", "MaskBand", "OverviewList", "Histograms"}
 _STALE_KEYS = ("STATISTICS_", "EXIF_", "Raw_profile", "Raw profile")
+_XMP = re.compile(rb'<Metadata domain="xml:XMP".*?</Metadata>', re.DOTALL)
 _DERIVED_MASKS = {MaskFlags.all_valid, MaskFlags.nodata, MaskFlags.alpha}
 _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
@@ -48,7 +50,12 @@ def _description(raster: Any) -> bytes:
     """All that GDAL knows of `raster` but its values, as the XML of a virtual raster."""
     with rasterio.MemoryFile(ext=".vrt") as memory:
         rasterio.shutil.copy(raster, memory.name, driver="VRT", copy_src_mdd=True)
-        root = ElementTree.fromstring(without_pictures(memory.read()))
+        root = ElementTree.fromstring(_XMP.sub(b"", memory.read()).decode(errors="replace"))
+    if raster.driver == "GTiff" and (xmp := raster.tags(ns="xml:XMP").get("xml:XMP")):
+        # It stays text, as it is often not well formed. GDAL joins a key and its value with "=".
+        key, _, value = without_pictures(xmp.encode()).decode().partition("=")
+        domain = ElementTree.SubElement(root, "Metadata", domain="xml:XMP")
+        ElementTree.SubElement(domain, "MDI", key=key).text = value
     for parent in list(root.iter()):
         parent[:] = [
             child

@@ -15,6 +15,7 @@ from av.stream import Disposition
 
 from fastktd.io.formats import suffix_of
 from fastktd.io.limits import Admit
+from fastktd.io.video import matroska
 from fastktd.runtime.arrays import Array
 
 COLOUR_TAGS = ("color_range", "color_primaries", "color_trc", "colorspace")
@@ -30,11 +31,14 @@ _PLANAR = [
 _ORIENTATIONS = {(-1, 0, 0, 1): 2, (-1, 0, 0, -1): 3, (1, 0, 0, -1): 4, (0, 1, 1, 0): 5}
 _ORIENTATIONS |= {(0, 1, -1, 0): 6, (0, -1, -1, 0): 7, (0, -1, 1, 0): 8}
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
-_MISSING_SECONDS = 0.5  # a stream may end this much before its container says
+_MISSING_SECONDS = 0.5  # an AVI's stream may end this much before its header says
+_FULL_RANGE = 2
+_ZEROS, _NEVER_ZEROS = bytes(2048), ("h264", "hevc", "mpeg4", "vp9", "av1")
+_PLACEHOLDER_BYTES = 19  # MPEG-4 has such short packets for frames that are not coded
 
 
 @dataclass(frozen=True)
-class Frame:
+class Picture:
     planes: list[Array]
     pts: int | None
     duration: int
@@ -51,6 +55,9 @@ def opened(path: Path) -> Iterator[tuple[Any, Any]]:
             if not streams or streams[0].codec_context is None:
                 raise ValueError("it holds no video stream that can be decoded")
             streams[0].codec_context.thread_count = 1
+            # H.264 flags its damaged frames, and would "explode" on a clip cut at an open GOP.
+            if streams[0].codec_context.name != "h264":
+                streams[0].codec_context.options = {"err_detect": "crccheck+explode"}
             yield container, streams[0]
     except (av.InvalidDataError, av.EOFError) as error:
         raise ValueError(f"the video is truncated or damaged: {error.strerror}") from None
@@ -69,6 +76,22 @@ def _decoder(stream: Any) -> Any:
     return decoder
 
 
+def _is_zeroed(packet: Any) -> bool:
+    """Whether a lost disk block lies inside the packet, which a decoder may take for a picture."""
+    codec = packet.stream.codec_context.name
+    if codec not in _NEVER_ZEROS:
+        return False
+    return _ZEROS in (bytes(packet).rstrip(b"\0") if codec == "h264" else bytes(packet))  # padding
+
+
+def _shows_a_frame(packet: Any) -> bool:
+    if not packet.size or packet.is_discard:
+        return False
+    if (codec := packet.stream.codec_context.name) == "vp8":  # it may be only a reference
+        return bool(memoryview(packet)[0] & 0x10)
+    return codec != "mpeg4" or packet.size > _PLACEHOLDER_BYTES
+
+
 def plane_view(frame: Any, index: int) -> Array:
     plane = frame.planes[index]
     dtype = np.dtype("<u2" if frame.format.components[0].bits > 8 else "u1")
@@ -81,6 +104,8 @@ class Clip:
 
     def __init__(self, path: Path, admit: Admit) -> None:
         self.path = path
+        if _DEMUXERS.get(suffix_of(path)) == "matroska":
+            matroska.check_whole(path)
         with opened(path) as (container, stream):
             self.height, self.width = stream.codec_context.height, stream.codec_context.width
             admit((self.height, self.width, 3), np.uint8)
@@ -99,54 +124,66 @@ class Clip:
         has_alpha = any(part.is_alpha for part in self.first.format.components)
         planar: Any = find_best_pix_fmt_of_list(_PLANAR, own, has_alpha)[0]
         self.format = planar
+        self.colour_tags = {tag: getattr(self.first, tag) for tag in COLOUR_TAGS}
+        if own.startswith("gray"):  # untagged, it is full range, and H.264 of it would not be
+            self.colour_tags["color_range"] = self.first.color_range or _FULL_RANGE
         self._is_planar = planar.name == own
 
     @staticmethod
     def _counted(container: Any, stream: Any) -> tuple[int, int]:
         """The frames and the bytes of `stream`."""
         packets = frames = size = 0
-        end = 0.0
+        end, listed = 0.0, sum(entry.size > 0 for entry in stream.index_entries)
         for packet in container.demux():
-            if packet.is_corrupt:
+            if packet.is_corrupt or (packet.stream.index == stream.index and _is_zeroed(packet)):
                 raise ValueError("the video is truncated or damaged")
             if (time := packet.dts if packet.pts is None else packet.pts) is not None:
                 end = max(end, float((time + (packet.duration or 0)) * packet.time_base))
             if packet.size and packet.stream.index == stream.index:
                 packets, size = packets + 1, size + packet.size
                 frames += not packet.is_discard
-        if container.format.name.startswith("mov"):
-            cut = packets < len(stream.index_entries)
-        else:
-            stated = stream.frames * stream.time_base if container.format.name == "avi" else 0
-            cut = end < max((container.duration or 0) / av.time_base, stated) - _MISSING_SECONDS
+        cut = container.format.name != "matroska,webm" and packets < listed
+        if container.format.name == "avi":  # its index is at its end, so a cut one has none
+            cut |= end < stream.frames * stream.time_base - _MISSING_SECONDS
+            with Path(container.name).open("rb") as file:
+                cut |= int.from_bytes(file.read(8)[4:], "little") in range(
+                    container.size, 2**32 - 1
+                )
         if cut or not frames:
-            raise ValueError(f"the video is truncated: it ends after {frames} frames")
+            raise ValueError(f"the video is truncated or damaged: it ends after {frames} frames")
         return frames, size
 
-    def frames(self, pass_on: Callable[[Any], None]) -> Iterator[Frame]:
+    def frames(self, pass_on: Callable[[Any], None]) -> Iterator[Picture]:
         """Each frame in turn. The packets of the other streams go to `pass_on` meanwhile."""
         with opened(self.path) as (container, stream):
             # AVI has only the times of decoding, and FFmpeg's guesses from them are out of order.
             times = deque[int]() if container.format.name == "avi" else None
-            decoder = _decoder(stream)
+            decoder, awaited, start = _decoder(stream), 0, self.first.pts or 0
             for packet in container.demux():
                 if packet.stream.index == stream.index:
                     if times is not None and packet.size:
                         times.append(packet.dts)
+                    # What comes before the first frame may refer to pictures that were cut off.
+                    awaited += _shows_a_frame(packet) and (packet.pts or 0) >= start
                     for frame in decoder.decode(packet):
+                        if frame.is_corrupt:
+                            raise ValueError("the video is damaged: a frame cannot be decoded")
+                        awaited -= 1 + frame.interlaced_frame  # each field may have a packet
                         frame.pts = times.popleft() if times else frame.pts
                         yield self._planes(frame)
                 elif packet.size:
                     pass_on(packet)
+            if awaited > 0:
+                raise ValueError(f"the video is damaged: {awaited} frames cannot be decoded")
 
-    def _planes(self, frame: Any) -> Frame:
+    def _planes(self, frame: Any) -> Picture:
         if (frame.height, frame.width) != (self.first.height, self.first.width):
             raise ValueError("its frames change size part of the way through")
         pts, duration = frame.pts, frame.duration
         if not self._is_planar or frame.format.name != self.first.format.name:
             frame = frame.reformat(format=self.format.name)
         planes = [plane_view(frame, index).copy() for index in range(len(frame.planes))]
-        return Frame(planes, pts, duration)
+        return Picture(planes, pts, duration)
 
     def finest_quantiser(self) -> int | None:
         """The lowest mean quantiser of any key frame, where the decoder tells."""
