@@ -55,6 +55,10 @@ class Job:
     fault: str | None = None  # why it cannot be done, if planning already showed that
 
     @property
+    def inputs(self) -> list[Path]:
+        return [self.source, *(mask.path for mask in self.masks.values())]
+
+    @property
     def preview(self) -> Path:
         return self.target.with_name(self.target.name + PREVIEW_SUFFIX)
 

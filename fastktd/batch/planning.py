@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fastktd.batch.jobs import PREVIEW_SUFFIX, Job, Mask
-from fastktd.batch.outputs import OWN_PREFIX
+from fastktd.batch.ledger import OWN_PREFIX
 from fastktd.io import formats
 
 _SUFFIX_OF_FORMAT = {"tiff": ".tif", "jpeg": ".jpg"}
@@ -106,7 +106,8 @@ def _sources(inputs: Sequence[Path], excluded: set[Path]) -> tuple[dict[Path, Pa
                 strays.append(path)
             else:
                 sources[path] = path.relative_to(given)
-    return sources, strays
+    sidecars = {file for path in sources if strays for file in formats.sidecars_read(path)}
+    return sources, [path for path in strays if path not in sidecars]
 
 
 def _job(source: Path, relative: Path, target: Path, masks: dict[str, Mask | _MaskFolder]) -> Job:
@@ -131,7 +132,8 @@ def _identity(path: Path) -> object:
 
 
 def _refuse_clashes(jobs: list[Job], preview: bool, report: Path | None) -> None:
-    read = {job.source for job in jobs} | {m.path for job in jobs for m in job.masks.values()}
+    read = {path for job in jobs for path in job.inputs}
+    read |= {file for path in read if report for file in formats.sidecars_read(path)}
     protected = {_identity(path) for path in read}
     stores = [path.resolve() for path in read if path.is_dir()]
     written: list[tuple[Path, object]] = [(job.target, job.source) for job in jobs]

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Protocol
 
@@ -16,8 +16,9 @@ from numpy.typing import DTypeLike
 
 from fastktd.batch.files import restore_file
 from fastktd.batch.jobs import Job, Options, Outcome
+from fastktd.batch.ledger import OWN_PREFIX
 from fastktd.batch.masks import read_mask
-from fastktd.batch.outputs import OWN_PREFIX, Outputs, file_digest, fingerprint, text_digest
+from fastktd.batch.publishing import Publisher
 from fastktd.batch.resources import Allowance, Resources
 from fastktd.io import formats, limits
 from fastktd.runtime.arrays import Shape
@@ -31,6 +32,8 @@ class Listener(Protocol):
     """Hears how the jobs go, from several threads."""
 
     def progress_of(self, size: int) -> Report: ...
+
+    def waiting_for(self, target: Path) -> None: ...
 
     def tell(self, source: Path, target: Path | None, outcome: Outcome, seconds: float) -> None: ...
 
@@ -66,12 +69,10 @@ class _Batch:
     def __init__(self, jobs: list[Job], options: Options, listener: Listener) -> None:
         self.options, self.listener = options, listener
         files = [job for job in jobs if not job.is_store]
-        targets = (path for job in files for path in (job.target, job.preview))
-        self.outputs = Outputs(targets, options.overwrite)
+        self.publisher = Publisher(options.overwrite, listener.waiting_for)
         self.threads = Allowance(min(options.threads or usable_cpus(), usable_cpus()))
         self.memory = Allowance(limits.memory())
         self._unfinished, self._lock = sum(job.size for job in files), threading.Lock()
-        self._mask_digest = cache(fingerprint)
         self._read_mask = lru_cache(maxsize=4)(read_mask)  # one mask for all is decoded once
 
     def run(self, job: Job) -> None:
@@ -90,25 +91,34 @@ class _Batch:
     def _attempt(self, job: Job, report: Report) -> Outcome:
         if job.fault:
             raise ValueError(job.fault)
-        if job.is_store:
-            from fastktd.batch.stores import restore_store  # Zarr is optional
-
-            return restore_store(job, self.options, report)
-        masks = {n: (self._mask_digest(m.path), m.variable) for n, m in job.masks.items()}
-        recipe = text_digest(file_digest(job.source), masks, self.options.recipe())
-        wanted = [job.target, job.preview] if self.options.preview else [job.target]
-        if sum(self.outputs.is_done(path, recipe) for path in wanted) == len(wanted):
-            note = f"{job.target} was already made from the same input, mask and options"
+        publisher, recipe = self.publisher, self.publisher.ledger.recipe(job, self.options)
+        previewed = self.options.preview and not job.is_store
+        wanted = [job.target, job.preview] if previewed else [job.target]
+        note = f"{job.target} was already made from the same input, mask and options"
+        if all(publisher.is_done(path, recipe) for path in wanted):
             return Outcome("skipped", notes=(note,))
         with ExitStack() as held:
-            resources = self._resources(job, recipe, report, held)
-            if formats.format_of(job.source) != formats.VIDEO:
-                return restore_file(job, self.options, resources)
-            from fastktd.batch.clips import restore_clip  # PyAV is optional
+            for path in wanted:
+                held.enter_context(publisher.claim(path))
+            due = [publisher.is_due(path, recipe, job.is_store) for path in wanted]
+            if job.is_store:
+                outcome = self._store(job, recipe, report, any(due))
+            else:
+                outcome = self._file(job, recipe, report, held) if any(due) else None
+        return outcome or Outcome("skipped", notes=(note,))
 
-            return restore_clip(job, self.options, resources)
+    def _store(self, job: Job, recipe: str, report: Report, due: bool) -> Outcome | None:
+        from fastktd.batch.store_drafts import StoreDraft, remove_drafts  # Zarr is optional
+        from fastktd.batch.stores import restore_store
 
-    def _resources(self, job: Job, recipe: str, report: Report, held: ExitStack) -> Resources:
+        outcome, draft = None, StoreDraft(job.target, recipe)
+        if due:
+            outcome = restore_store(job, self.options, draft, report)
+            self.publisher.publish(draft.store, job.target, recipe, job.inputs, [])
+        remove_drafts(job.target)
+        return outcome
+
+    def _file(self, job: Job, recipe: str, report: Report, held: ExitStack) -> Outcome:
         memory_share = 0.0
 
         def admit(shape: Shape, dtype: DTypeLike) -> None:
@@ -121,8 +131,13 @@ class _Batch:
             share = max(job.size / self._unfinished, memory_share)
             return self.threads.borrow(max(round(share * self.threads.total), 1))
 
-        draft = partial(self.outputs.draft, recipe=recipe)
-        return Resources(admit, self._read_mask, threads, report, draft)
+        draft = partial(self.publisher.draft, recipe=recipe, inputs=job.inputs)
+        resources = Resources(admit, self._read_mask, threads, report, draft)
+        if formats.format_of(job.source) != formats.VIDEO:
+            return restore_file(job, self.options, resources)
+        from fastktd.batch.clips import restore_clip  # PyAV is optional
+
+        return restore_clip(job, self.options, resources)
 
 
 def run_batch(jobs: list[Job], options: Options, listener: Listener) -> None:
@@ -138,7 +153,7 @@ def run_batch(jobs: list[Job], options: Options, listener: Listener) -> None:
                 if job.is_store:  # each uses every thread
                     batch.run(job)
     except KeyboardInterrupt:
-        batch.outputs.abandon()
+        batch.publisher.abandon()
         raise
     except BaseException:
         pool.shutdown(cancel_futures=True)

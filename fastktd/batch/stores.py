@@ -6,9 +6,8 @@ from typing import Any
 
 from fastktd.batch.jobs import Job, Mask, Options, Outcome
 from fastktd.batch.masks import read_mask
-from fastktd.batch.outputs import fingerprint, text_digest
 from fastktd.batch.restoring import HOW_TO_MARK_GAPS, as_asked, outcome_of, task_of
-from fastktd.batch.store_outputs import BlockWriter, StoreOutput
+from fastktd.batch.store_drafts import BlockWriter, StoreDraft
 from fastktd.blocks.grid import Block, Grid
 from fastktd.blocks.overview import Overview
 from fastktd.blocks.plan import Plan
@@ -18,7 +17,13 @@ from fastktd.blocks.stored import StoredSource
 from fastktd.blocks.workers import Work, Workers, workers
 from fastktd.io import formats, limits
 from fastktd.io.content import Content
-from fastktd.io.zarr_store import StoredArray, copy_without_values, few_chunks_at_once, find_image
+from fastktd.io.zarr_store import (
+    StoredArray,
+    copy_without_values,
+    few_chunks_at_once,
+    find_image,
+    remove_partial_writes,
+)
 from fastktd.problem.description import described
 from fastktd.runtime.arrays import Array
 from fastktd.runtime.progress import Report, part, silent
@@ -70,14 +75,14 @@ def _core(data: StoredArray, block: Block) -> Array:
 
 
 def _with_rims(
-    source: StoredSource, grid: Grid, output: StoreOutput, pool: Workers, report: Report
+    source: StoredSource, grid: Grid, draft: StoreDraft, pool: Workers, report: Report
 ) -> StoredSource:
     """`source`, with rims for the data and for each mask whose chunks call for them."""
     arrays = {"data": source.data} | source.masks
     for name, array in arrays.items():
         whole = isinstance(array, StoredArray) and array.shape == grid.shape
         if whole and rims_pay(grid, array.chunk):
-            writer = output.rims_writer(array, grid)
+            writer = draft.rims_writer(array, grid)
             _write(Work(partial(_core, array)), writer, grid, pool, report)
             arrays[name], report = writer.array, silent
     data = arrays.pop("data")
@@ -85,42 +90,35 @@ def _with_rims(
 
 
 def _write_smaller_levels(
-    output: StoreOutput, levels: list[str], nodata: float | None, pool: Workers
+    draft: StoreDraft, levels: list[str], nodata: float | None, pool: Workers
 ) -> None:
     for above, name in pairwise(levels):
-        larger, level = StoredArray.at(output.store / above), StoredArray.at(output.store / name)
+        larger, level = StoredArray.at(draft.store / above), StoredArray.at(draft.store / name)
         reduction = Reduction(larger, level.shape, nodata)
         work = Work(reduction.read, reduction.means)
-        _write(work, output.writer(name), reduction.grid(level.unit), pool, silent)
+        _write(work, draft.writer(name), reduction.grid(level.unit), pool, silent)
 
 
-def restore_store(job: Job, options: Options, report: Report) -> Outcome:
+def restore_store(job: Job, options: Options, draft: StoreDraft, report: Report) -> Outcome:
     """Restore one array of a store, into a copy of that store."""
     image = find_image(job.source, options.variable)
     content = as_asked(image.content, options)
     description = _description(job, options, content)
-    masks = {name: (fingerprint(m.path), m.variable) for name, m in job.masks.items()}
-    recipe = text_digest(fingerprint(job.source), masks, options.recipe())
-    output = StoreOutput(job.target, recipe, options.overwrite)
-    if output.is_done():
-        note = f"{job.target} was already made from the same input, mask and options"
-        return Outcome("skipped", notes=(note,))
     data = StoredArray.at(job.source / image.levels[0])
+    data.check_size()
     with workers(options.scheduler, options.threads) as pool, few_chunks_at_once():
         source = StoredSource(data, description, data.unit, pool)
         task, _ = task_of(content, options.verb, options.keywords)
         plan = Plan.of(task, source, options.keywords.get("dtype"), options.threads)
         grid = _grid(plan, source)
         overview = Overview.of(source.each(plan.tally), plan.layout) if plan.tally else None
-        output.begin(
-            partial(copy_without_values, job.source, levels=image.levels, dtype=plan.dtype)
-        )
-        source = _with_rims(source, grid, output, pool, part(report, 0, _RIMS_SHARE))
+        draft.begin(partial(copy_without_values, job.source, levels=image.levels, dtype=plan.dtype))
+        source = _with_rims(source, grid, draft, pool, part(report, 0, _RIMS_SHARE))
         work = Work(source.padded, partial(plan.result, overview=overview, threads=pool.threads))
-        writer = output.writer(image.levels[0])
+        writer = draft.writer(image.levels[0])
         earlier = _write(work, writer, grid, pool, part(report, _RIMS_SHARE, 1))
-        _write_smaller_levels(output, image.levels, content.nodata, pool)
-    output.publish()
+        _write_smaller_levels(draft, image.levels, content.nodata, pool)
+    remove_partial_writes(draft.store)
     notes = {
         f"carried on after {earlier} of {len(grid)} blocks": earlier,
         "made the smaller levels anew, from local means": len(image.levels) > 1,

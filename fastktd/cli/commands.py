@@ -8,9 +8,13 @@ import click
 import fastktd
 from fastktd.batch.jobs import ALPHA, Mask, Options
 from fastktd.cli import arguments
+from fastktd.cli.escaping import EscapingGroup
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=EscapingGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="fastktd")
 def main() -> None:
     """Fill gaps in and remove noise from pictures, stacks, volumes, arrays and video.
@@ -49,7 +53,7 @@ def _run(
     options = Options(verb, given, lossless_video=file_format in ("lossless", "mkv"), **own)
     try:
         jobs, strays = plan(inputs, output, masks, file_format, options.preview, report)
-    except ValueError as error:
+    except (ValueError, OSError) as error:
         raise click.UsageError(str(error)) from None
     if options.scheduler and not any(job.is_store for job in jobs):
         raise click.UsageError("--scheduler is for Zarr stores, and no input is one")

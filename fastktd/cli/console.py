@@ -14,6 +14,7 @@ import click
 from tqdm import tqdm
 
 from fastktd.batch.jobs import Outcome
+from fastktd.cli.escaping import escaped
 from fastktd.runtime import cache
 from fastktd.runtime.progress import Report
 
@@ -23,10 +24,9 @@ tqdm.set_lock(threading.RLock())  # its own is a system semaphore, which a kill 
 
 
 def _say(line: str, err: bool = False) -> None:
-    """Print one line above the bar. Control characters in a file's name stay text."""
-    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+    """Print one line above the bar."""
     with tqdm.external_write_mode():
-        click.echo(line, err=err)
+        click.echo(escaped(line), err=err)
 
 
 @contextmanager
@@ -80,6 +80,9 @@ class Console:
                 self._bar.update(step)
 
         return report
+
+    def waiting_for(self, target: Path) -> None:
+        _say(f"Waiting for another run, which is making {target}.", err=True)
 
     def tell(self, source: Path, target: Path | None, outcome: Outcome, seconds: float) -> None:
         done = outcome.status == "done"

@@ -12,6 +12,7 @@ from PIL import Image, PngImagePlugin
 import fastktd
 from fastktd.batch.preview import sheet
 from fastktd.cli.console import explaining_compilation
+from fastktd.cli.escaping import escaped
 from fastktd.runtime.arrays import Array
 
 _CREDIT = "Photo: Eileen Collins, by NASA (public domain), cropped from scikit-image's copy."
@@ -72,4 +73,4 @@ def run_demo(output: Path) -> None:
         sheet(rows).save(output, pnginfo=text)
     except OSError as error:
         raise click.FileError(str(output), error.strerror) from None
-    click.echo(f"Wrote {output}. {_CREDIT}")
+    click.echo(escaped(f"Wrote {output}. {_CREDIT}"))

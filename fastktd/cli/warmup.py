@@ -12,6 +12,7 @@ import numpy as np
 
 import fastktd
 from fastktd.cli.console import explaining_compilation
+from fastktd.cli.escaping import escaped
 from fastktd.methods.protocols import Quality
 from fastktd.runtime import cache, parallel
 from fastktd.runtime.arrays import Array, Shape
@@ -80,4 +81,4 @@ def warm_up() -> None:
         parallel.compile_drivers()
         for call in _calls():
             call()
-    click.echo(f"The kernels are ready, in {folder}")
+    click.echo(escaped(f"The kernels are ready, in {folder}"))

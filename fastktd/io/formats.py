@@ -125,6 +125,8 @@ def sidecars(path: Path) -> list[Path]:
         return []
     others = _in_either_case(without_suffix(path), set(BY_SUFFIX) - {suffix_of(path)})
     shared = {file for other in others for file in sidecars_read(other)}
+    if _in_either_case(without_suffix(path), [".shp"]):  # a shapefile has a .prj too
+        shared.update(_in_either_case(without_suffix(path), [".prj"]))
     return [file for file in found if file not in shared]
 
 

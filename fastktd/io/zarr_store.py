@@ -1,13 +1,14 @@
 """Zarr stores, with or without OME metadata: which array to restore, and a copy to hold it."""
 
 import base64
+import math
 import os
 import shutil
 import struct
 import warnings
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,12 @@ import zarr
 from fastktd.io.content import Content, choose, describe
 from fastktd.problem.casting import cast
 from fastktd.runtime.arrays import Array, Shape
+from fastktd.runtime.quotas import memory
 
 _METADATA = ("zarr.json", ".zarray", ".zattrs")
+# Absent chunks cost as much to restore as stored ones. An array with more entries than the first
+# of these, which take hours, must have the second as the share of its chunks that are stored.
+_LARGE, _LEAST_STORED = 10**10, 1e-4
 
 
 def few_chunks_at_once() -> AbstractContextManager[Any]:
@@ -44,6 +49,20 @@ class StoredArray:
         array = zarr.open_array(folder, mode="r")
         unit = array.shards or array.chunks
         return cls(folder.absolute(), array.shape, array.dtype, array.chunks, unit)
+
+    def check_size(self) -> None:
+        """Refuse an array whose metadata claims far more than it holds, or than memory can."""
+        entries, in_unit = math.prod(self.shape), math.prod(self.unit)
+        if in_unit * self.dtype.itemsize > memory():
+            raise ValueError(f"its chunks or shards of {in_unit:.3g} entries do not fit in memory")
+        least = math.ceil(_LEAST_STORED * entries / in_unit) if entries > _LARGE else 0
+        walk = os.walk(self.folder, followlinks=True)
+        chunks = (name for _, _, names in walk for name in names if name not in _METADATA)
+        if (stored := sum(1 for _ in islice(chunks, least))) < least:
+            raise ValueError(
+                f"it claims {entries:.3g} entries, but stores only {stored} of its chunks; "
+                "copy the part that holds data to a smaller array"
+            )
 
     def scratch(self, folder: Path, name: str, shape: Shape, chunk: Shape) -> "StoredArray":
         """An array for entries of this one, as an earlier run may have left it."""
@@ -124,8 +143,9 @@ def _nodata(array: Any) -> Any:
     """The value that marks gaps, by the CF conventions as xarray stores them."""
     in_version_2 = array.metadata.fill_value if "_ARRAY_DIMENSIONS" in array.attrs else None
     value = array.attrs.get("_FillValue", array.attrs.get("missing_value", in_version_2))
-    if isinstance(value, str):
-        (value,) = struct.unpack("<d", base64.b64decode(value))
+    if isinstance(value, str):  # eight bytes in base 64, or a number such as "NaN"
+        encoded = value.endswith("=")
+        value = struct.unpack("<d", base64.b64decode(value))[0] if encoded else float(value)
     return value if isinstance(value, int | float | np.integer | np.floating) else None
 
 
@@ -158,13 +178,16 @@ def find_image(store: Path, variable: str | None) -> Image:
 def copy_without_values(source: Path, target: Path, levels: list[str], dtype: np.dtype) -> None:
     """Copy a store file for file, but leave the arrays at `levels` empty and give them `dtype`."""
     emptied = {source / level for level in levels}
-
-    def chunks(folder: str, names: list[str]) -> list[str]:
-        return [name for name in names if name not in _METADATA and Path(folder) in emptied]
-
-    shutil.copytree(source, target, ignore=chunks, copy_function=shutil.copyfile)
-    for folder, _, _ in os.walk(target):  # copytree has copied a read-only input's permissions
-        Path(folder).chmod(Path(folder).stat().st_mode | 0o700)
+    target.mkdir()
+    pending = [source]
+    for folder in pending:  # not copytree, which goes on past a full disk and copies permissions
+        for path in map(folder.joinpath, _METADATA) if folder in emptied else folder.iterdir():
+            copy = target / path.relative_to(source)
+            if path.is_dir():
+                copy.mkdir()
+                pending.append(path)
+            elif folder not in emptied or path.exists():
+                shutil.copyfile(path, copy)
     if zarr.open_array(source / levels[0], mode="r").dtype != dtype:
         for level in levels:
             _retype(target / level, dtype)

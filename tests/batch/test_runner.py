@@ -192,6 +192,35 @@ def test_control_characters_in_a_name_stay_text(run):
     assert r"a\x1b[2J\n.png" in run("denoise in -o out")
 
 
+@posix_only
+@pytest.mark.parametrize(
+    "line",
+    [
+        "denoise {0}.png -o {0}.png",
+        "denoise {0}.png -o out.{0}",
+        "denoise {0}.png --missing {0}.tif -o out",
+        "denoise {0}.png --{0} -o out",
+        "demo -o {0}.png",
+        "warmup {0}",
+        "--{0}",
+    ],
+)
+def test_control_characters_stay_text_in_usage_errors(run, line):
+    name = "a\x1b]0;title\x07"  # click would strip only the codes for colours
+    save_png(f"{name}.png", PICTURE)
+    printed = run(line.format(name), status=2)
+    assert r"a\x1b]0;title\x07" in printed
+    assert "\x1b" not in printed
+
+
+def test_a_name_that_the_console_cannot_encode_is_escaped(run, monkeypatch):
+    save_png("in/é写.png", PICTURE)
+    monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
+    process = start("-m", "fastktd", "enhance", "in", "-o", "out", encoding="latin-1")
+    assert r"é\u5199.png" in process.communicate()[0]
+    assert process.returncode == 0
+
+
 @pytest.fixture
 def calls(monkeypatch):
     """For each call of `denoise` on a machine of 8 CPUs: its threads, and all those then in use."""

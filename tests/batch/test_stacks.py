@@ -40,7 +40,8 @@ def test_a_stack_keeps_its_axes_and_calibration(run, kind, dtype):
     shape, channel_axis, settings = STACKS[kind]
     stack = noisy(smooth(*shape), dtype=np.uint16)
     tifffile.imwrite("in.tif", stack, resolution=(4, 2), **settings)
-    assert ";" not in run(f"denoise in.tif -o out.tif --dtype {dtype}")  # nothing to remark on
+    line = run(f"denoise in.tif -o out.tif --dtype {dtype}").splitlines()[-1]  # after any compiling
+    assert ";" not in line  # nothing to remark on
     expected = fastktd.denoise(stack, channel_axis=channel_axis, dtype=dtype, quality="fast")
     with tifffile.TiffFile("in.tif") as before, tifffile.TiffFile("out.tif") as after:
         old, new = before.series[0], after.series[0]

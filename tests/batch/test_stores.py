@@ -217,3 +217,25 @@ def test_a_curved_grid_and_bounds_are_not_taken_for_data(version):
 def test_another_format_is_refused(rest):
     zarr.create_array("in.zarr", data=NOISY)
     assert "only be written as a Zarr store" in run(f"denoise in.zarr {rest}", 2)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(("text", "gap"), [("NaN", np.nan), ("-Infinity", -np.inf), ("-9", -9)])
+def test_a_fill_value_may_be_spelled_out(version, text, gap):
+    data = TRUTH[:40, :40].copy()
+    data[5:8, 5:8] = gap
+    zarr.create_array("in.zarr", data=data, attributes={"_FillValue": text}, zarr_format=version)
+    run("complete in.zarr -o out.zarr")
+    assert samples.rmse(zarr.open("out.zarr")[:], TRUTH[:40, :40]) < 0.02
+
+
+@pytest.mark.parametrize("verb", ["complete", "denoise"])
+@pytest.mark.parametrize(
+    ("side", "stored", "cause"), [(100, 0, "only 0"), (100, 1, "only 1"), (10**7, 0, "memory")]
+)
+def test_a_vast_array_that_holds_next_to_nothing_is_refused(verb, side, stored, cause):
+    array = zarr.create_array("in.zarr", shape=(10**7, 10**7), chunks=(side, side), dtype="f4")
+    if stored:
+        array[0, 0] = 1
+    assert cause in run(f"{verb} in.zarr -o out.zarr", 1)
+    assert not Path("out.zarr").exists()
