@@ -1,6 +1,7 @@
 """NIfTI-1 and NIfTI-2, through NiBabel. Values stay as stored, under the same scaling."""
 
 import gzip
+import io
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,9 @@ def read(path: Path, variable: str | None, admit: Admit) -> Content:
         raise ValueError(f"it holds a {type(image).__name__}, not a volume")
     stored: Any = image.dataobj
     admit(stored.shape, stored.dtype)
+    if path.suffix.lower() == ".gz":  # NiBabel stops at the last voxel, short of the checksum
+        with gzip.open(path) as stream:
+            stream.seek(0, io.SEEK_END)
     data = np.asarray(stored.get_unscaled())
     placed = image.header["sform_code"] or image.header["qform_code"]
     return Content(

@@ -9,7 +9,9 @@ EXIF_HEADER = b"Exif\0\0"
 
 _JPEG_START = re.compile(rb"\xd8(?=\xff[\xc0\xc4\xdb\xe0-\xef\xfe])")  # some makers spoil the \xff
 _XMP_PICTURES = re.compile(
-    rb"<(\w+:Thumbnails)>.{0,1000000}?</\1>|(?<=[>\"'])(?:/9j/|iVBORw0KGgo)[^<\"']*", re.DOTALL
+    rb"<(\w+:Thumbnails)>(?:(?!<\w+:Thumbnails>).)*?</\1>"
+    rb"|(?<=[>\"'])(?:/9j/|iVBORw0KGgo)[^<\"']*",  # how JPEG and PNG begin in Base64
+    re.DOTALL,
 )
 _PHOTOSHOP_THUMBNAILS = (1033, 1036)
 _EXIF_SPANS = {273: 279, 513: 514}  # from the tag of a thumbnail's offsets to that of its sizes
@@ -22,9 +24,11 @@ def _erase(data: bytearray, start: int, stop: int) -> None:
 def without_pictures(metadata: bytes) -> bytes:
     """Any metadata with its JPEG streams zeroed and XMP's pictures blanked. No offset moves."""
     data = bytearray(_XMP_PICTURES.sub(lambda found: b" " * len(found[0]), metadata))
+    seen = set()
     for start in _JPEG_START.finditer(metadata):
         position = start.end()
-        while data[position : position + 1] == b"\xff":
+        while data[position : position + 1] == b"\xff" and position not in seen:
+            seen.add(position)
             if data[position + 1 : position + 2] == b"\xda":  # the scan, which has no length
                 end = data.find(b"\xff\xd9", position)
                 _erase(data, max(start.start() - 1, 0), end + 2 if end > 0 else len(data))

@@ -3,8 +3,10 @@
 import struct
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
+import scipy.io
 import tifffile
 from PIL import Image, PngImagePlugin
 
@@ -81,3 +83,20 @@ def test_a_png_may_hold_much_text_up_to_a_limit(run, megabytes, status):
     Image.fromarray(PICTURE[:32, :40]).save("in.png", pnginfo=text)
     output = run("denoise in.png -o out.png", status=status)
     assert "over 64 MB" in output if status else text.chunks[0][1] in Path("out.png").read_bytes()
+
+
+CHECKSUMMED = {
+    "in.png": lambda name: Image.fromarray(PICTURE).save(name),
+    "in.npz": lambda name: np.savez(name, PICTURE),
+    "in.mat": lambda name: scipy.io.savemat(name, {"a": PICTURE}, do_compression=True),
+    "in.nii.gz": lambda name: nibabel.Nifti1Image(PICTURE, np.eye(4)).to_filename(name),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("name", CHECKSUMMED)
+def test_a_file_that_fails_its_checksum_is_refused(run, name, damage):
+    CHECKSUMMED[name](name)
+    file = Path(name).read_bytes()
+    Path(name).write_bytes(DAMAGE[damage](file, len(file) // 2))
+    assert_refused(run, name, "failed")

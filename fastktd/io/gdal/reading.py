@@ -67,12 +67,20 @@ def _description(raster: Any) -> bytes:
     return ElementTree.tostring(root)
 
 
+def _has_overviews_first(raster: Any) -> bool:
+    """Whether it is cloud-optimised, which files from before GDAL 3.1 do not state."""
+    levels = (None, 0) if raster.overviews(1) else ()
+    starts = [int(raster.get_tag_item("BLOCK_OFFSET_0_0", "TIFF", 1, n) or 0) for n in levels]
+    return bool(starts) and 0 < starts[1] < starts[0]
+
+
 def _layout(raster: Any) -> dict[str, Any]:
     """The creation options that store a GeoTIFF as `raster` is stored."""
     found = raster.tags(ns="IMAGE_STRUCTURE") | raster.tags(1, ns="IMAGE_STRUCTURE")
-    layout = {key: found[key] for key in ("PREDICTOR", "NBITS", "LAYOUT") if key in found}
+    layout = {key: found[key] for key in ("PREDICTOR", "NBITS") if key in found}
     rows, columns = raster.block_shapes[0]
     return layout | {
+        "COPY_SRC_OVERVIEWS": found.get("LAYOUT") == "COG" or _has_overviews_first(raster),
         "COMPRESS": found.get("COMPRESSION", "NONE"),
         "INTERLEAVE": found.get("INTERLEAVE", "PIXEL"),
         "TILED": not (rows % 16 or columns % 16) and (columns != raster.width or rows == columns),

@@ -23,7 +23,6 @@ from fastktd.runtime.arrays import Array
 _LOSSLESS = {"NONE", "LZW", "PACKBITS", "DEFLATE", "LZMA", "ZSTD"}
 _LOSSLESS |= {"LERC", "LERC_DEFLATE", "LERC_ZSTD"}  # GDAL allows them no error unless asked
 _SIDECAR = {"driver": "GTiff", "COMPRESS": "DEFLATE", "TILED": True, "COPY_SRC_OVERVIEWS": True}
-_COG_PREDICTORS = {"2": "STANDARD", "3": "FLOATING_POINT"}
 _COLOURS = {"RGB": ["Red", "Green", "Blue"], "CMYK": ["Cyan", "Magenta", "Yellow", "Black"]}
 
 
@@ -125,18 +124,19 @@ def write_geotiff(path: Path, content: Content) -> list[str]:
         options = {
             key: value for key, value in options.items() if key not in ("NBITS", "PREDICTOR")
         }
-    overviews = ".ovr" not in georeference.sidecars
-    if options.pop("LAYOUT", None) == "COG" and options["TILED"]:
-        layout: dict[str, Any] = {k: options[k] for k in ("COMPRESS", "NBITS") if k in options}
-        layout["PREDICTOR"] = _COG_PREDICTORS.get(options.get("PREDICTOR", ""), "NO")
-        layout |= {"BLOCKSIZE": options["BLOCKXSIZE"], "OVERVIEWS": "FORCE_USE_EXISTING"}
-        with _staged(content, georeference, overviews) as staged:
-            path.write_bytes(_encoded(staged.name, driver="COG", **layout))
-        return notes + _lost_domains(path, georeference)
     options |= {"ALPHA": "PREMULTIPLIED"} if content.premultiplied else {}
     options |= {"PHOTOMETRIC": "MINISWHITE"} if content.white_is_zero else {}
-    with _staged(content, georeference, overviews, **options) as staged:
-        path.write_bytes(staged.read())
+    is_cog, overviews = (
+        options.pop("COPY_SRC_OVERVIEWS", False),
+        ".ovr" not in georeference.sidecars,
+    )
+    with _staged(content, georeference, overviews, **({} if is_cog else options)) as staged:
+        if is_cog:  # only a copy can put the overviews before the picture
+            path.write_bytes(
+                _encoded(staged.name, driver="GTiff", COPY_SRC_OVERVIEWS=True, **options)
+            )
+        else:
+            path.write_bytes(staged.read())
     return notes + _lost_domains(path, georeference)
 
 

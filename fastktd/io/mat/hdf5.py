@@ -1,7 +1,9 @@
 """MATLAB's version 7.3, which is HDF5 with the axes reversed. One dataset of a copy is replaced."""
 
 import io
+import shutil
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -10,6 +12,29 @@ from fastktd.io.content import Content
 from fastktd.io.limits import Admit
 from fastktd.io.mat.variables import as_content, class_of, pick
 from fastktd.runtime.arrays import Array, Shape
+
+
+class _DeferringFile(io.FileIO):
+    """Raises a failed write only as it closes. HDF5 can crash after one, or lose the error."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data).cast("B")
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        return 0 if self.error else super().truncate(size)
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self.error:
+            raise self.error
 
 
 def _shape_and_class(node: h5py.Dataset | h5py.Group) -> tuple[Shape, str]:
@@ -48,8 +73,8 @@ def _as_stored(data: Array) -> Array:
 def write(path: Path, content: Content) -> None:
     source, chosen = content.native
     stored = _as_stored(content.data)
-    # In memory, because HDF5 may find a full disk only as it closes the file, and then crash.
-    with h5py.File(copy := io.BytesIO(source.read_bytes()), "r+") as file:
+    shutil.copyfile(source, path)
+    with _DeferringFile(path, "r+") as stream, h5py.File(stream, "r+") as file:
         old = file[chosen]
         if old.dtype == stored.dtype:
             old[...] = stored
@@ -63,4 +88,3 @@ def write(path: Path, content: Content) -> None:
         if file[chosen].attrs["MATLAB_class"] != matlab_class:
             file[chosen].attrs["MATLAB_class"] = matlab_class
             file[chosen].attrs.pop("MATLAB_int_decode", None)
-    path.write_bytes(copy.getbuffer())

@@ -1,5 +1,6 @@
 """A new TIFF, for a result from another format or of another dtype."""
 
+import io
 import re
 from pathlib import Path
 from typing import Any
@@ -95,5 +96,8 @@ def create(path: Path, content: Content, file: Any, series: Any) -> list[str]:
         lost += [name for code, name in _POINTERS.items() if code in series.keyframe.tags]
         lost += ["overviews"] if len(series.levels) > 1 or len(file.series) > 1 else []
         lost += ["palette"] if series.keyframe.colormap is not None else []
-    tifffile.imwrite(path, content.with_alpha(), iccprofile=content.icc, maxworkers=1, **settings)
+    # In memory: to a real file tifffile writes through NumPy, which ignores an error in flushing.
+    samples, buffer = content.with_alpha(), io.BytesIO()
+    tifffile.imwrite(buffer, samples, iccprofile=content.icc, maxworkers=1, **settings)
+    path.write_bytes(buffer.getbuffer())
     return [f"{' and '.join(lost)} left out of the new TIFF"] if lost else []
