@@ -8,7 +8,7 @@ from fastktd.batch import preview
 from fastktd.batch.jobs import Job, Options, Outcome
 from fastktd.batch.masks import checked_masks, still_masked, with_own_marks
 from fastktd.batch.resources import Resources
-from fastktd.batch.restoring import as_asked, restore
+from fastktd.batch.restoring import as_asked, overruled, restore
 from fastktd.io import formats
 from fastktd.io.content import Content, opaque
 from fastktd.io.conversion import converted, in_real_units
@@ -52,6 +52,7 @@ def restore_file(job: Job, options: Options, resources: Resources) -> Outcome:
     if stored.channel_axis == "auto":
         stored = replace(stored, channel_axis=content.channel_axis)
     marks, notes = checked_masks(job, resources.read_mask)
+    notes += overruled(stored, content)
     masks = {name: m.fitted(name, content, source.column_major) for name, m in marks.items()}
     if options.alpha_is_missing:
         solid, masks["missing"] = _alpha_as_gaps(stored)

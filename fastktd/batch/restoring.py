@@ -12,6 +12,7 @@ from fastktd.batch.masks import gaps_in
 from fastktd.io.content import Content
 from fastktd.keywords import Restoring
 from fastktd.problem.axes import Layout
+from fastktd.problem.masks import integer_range
 from fastktd.problem.problem import numeric
 from fastktd.runtime.arrays import Array, Bools
 from fastktd.runtime.progress import Report
@@ -34,6 +35,26 @@ def as_asked(content: Content, options: Options) -> Content:
         nodata = (nodata - content.intercept) / content.slope
         nodata = round(nodata) if data.dtype.kind in "iu" else nodata
     return replace(content, channel_axis=channel_axis, nodata=nodata)
+
+
+def overruled(stored: Content, asked: Content) -> list[str]:
+    """A note if `--nodata` turns the entries that the file marks as gaps into data."""
+    if stored.nodata is None or stored.nodata == asked.nodata or not np.isfinite(stored.nodata):
+        return []
+    return [f"--nodata replaces its own nodata value, so {stored.nodata:g} counts as data"]
+
+
+def _clipped(content: Content, masks: dict[str, Bools], dtype: np.dtype) -> list[str]:
+    """A note if the result's dtype cannot hold the values."""
+    if np.can_cast(content.data.dtype, dtype) or content.data.dtype.kind == "c":
+        return []
+    if dtype.kind in "biu":
+        low, high = np.array(integer_range(dtype), float)
+    else:
+        low, high = np.array([np.finfo(dtype).min, np.finfo(dtype).max], float)
+    beyond = (content.data < low - 0.5) | (content.data > high + 0.5)
+    share = np.mean(beyond & ~gaps_in(content, masks))
+    return [f"clipped {100 * share:.3g}% of its values to the range of {dtype}"] if share else []
 
 
 def task_of(content: Content, verb: str, keywords: dict[str, Any]) -> tuple[Task, Restoring]:
@@ -69,4 +90,5 @@ def restore(
             notes.append("it has no NaN; other gaps need --missing MASK or --nodata VALUE")
     task, shared = task_of(content, options.verb, keywords)
     result = running.run(task, content.data, shared)
+    notes += _clipped(content, masks, result.dtype)
     return result, outcome_of(task, content, filled, notes)

@@ -4,9 +4,11 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from fastktd.batch.jobs import Job, Mask, Options, Outcome
 from fastktd.batch.masks import read_mask
-from fastktd.batch.restoring import HOW_TO_MARK_GAPS, as_asked, outcome_of, task_of
+from fastktd.batch.restoring import HOW_TO_MARK_GAPS, as_asked, outcome_of, overruled, task_of
 from fastktd.batch.store_drafts import BlockWriter, StoreDraft
 from fastktd.blocks.grid import Block, Grid
 from fastktd.blocks.overview import Overview
@@ -123,6 +125,9 @@ def restore_store(job: Job, options: Options, draft: StoreDraft, report: Report)
         f"carried on after {earlier} of {len(grid)} blocks": earlier,
         "made the smaller levels anew, from local means": len(image.levels) > 1,
         "a store gets no preview": options.preview,
-    }
+        f"any value beyond the range of {plan.dtype} is clipped": not np.can_cast(
+            data.dtype, plan.dtype
+        ),
+    } | dict.fromkeys(overruled(image.content, content), True)
     filled = overview.gap_share if overview else None
     return outcome_of(task, content, filled, (note for note, applies in notes.items() if applies))

@@ -350,3 +350,17 @@ def test_previews_are_not_inputs_to_the_next_step(run):
     run("denoise in --preview -o clean")
     assert "skipped: a preview" in run("enhance clean -o crisp")
     assert list(making.tree("crisp")) == ["000.png"]
+
+
+@pytest.mark.parametrize(("dtype", "clipped"), [("uint8", 1), ("float16", 1), ("int32", 0)])
+def test_values_that_a_dtype_cannot_hold_get_a_note(run, dtype, clipped):
+    data = smooth(20, 20)
+    data[:5] = 70_000
+    np.save("a.npy", data)
+    assert run(f"enhance a.npy --dtype {dtype} -o out").count("clipped 25% of") == clipped
+
+
+def test_overruling_a_nodata_tag_gets_a_note(run):
+    tifffile.imwrite("a.tif", PICTURE, extratags=[(42113, "s", 0, "255")])
+    assert "255 counts as data" in run("enhance a.tif --nodata 0 -o b.tif")
+    assert "counts as data" not in run("enhance a.tif --nodata 255 -o c.tif")
