@@ -102,6 +102,12 @@ def test_a_cloud_optimised_geotiff_stays_one(run, is_stated):
     assert starts == sorted(starts, reverse=True)
 
 
+def test_small_overviews_of_an_odd_size_are_all_kept(run):
+    save_map("in.tif", noisy(TRUTH[:, :91, :77]), overviews=[2, 4, 8, 16, 32, 64])
+    run("denoise in.tif -o out.tif")
+    assert facts("out.tif") == facts("in.tif")
+
+
 def test_lossy_compression_becomes_deflate(run):
     save_map("in.tif", TRUTH.astype("u1"), compress="jpeg", photometric="ycbcr", **TILES)
     assert "Deflate" in run("enhance in.tif --gain 0 -o out.tif")

@@ -89,6 +89,16 @@ def _layout(raster: Any) -> dict[str, Any]:
     }
 
 
+def _overview_factors(raster: Any) -> list[int]:
+    """rasterio gives ratios of widths, which for small overviews miss the usual powers of two."""
+    factors = [1]
+    for ratio in raster.overviews(1):
+        powers = (2**n for n in range(factors[-1].bit_length(), 32))
+        fitting = (p for p in powers if round(raster.width / -(-raster.width // p)) == ratio)
+        factors.append(next(fitting, ratio))
+    return factors[1:]
+
+
 def _resampling(raster: Any, content: Content) -> str:
     """Averages, unless the overviews hold only the band's own values, as those of classes do."""
     if not raster.overviews(1) or content.colours:
@@ -138,7 +148,7 @@ def georeferenced(content: Content, path: Path, driver: str, sidecars: list[Path
             _description(raster),
             content.data.dtype,
             _layout(raster) if driver == "GTiff" else {"COMPRESS": "DEFLATE"},
-            raster.overviews(1),
+            _overview_factors(raster),
             _resampling(raster, content),
             raster.scales,
             raster.offsets,

@@ -70,7 +70,7 @@ def opened(path: Path, mode: Any = "r") -> Iterator[Any]:
             # A directory that has been zeroed reads as one without tags, and ends the chain.
             if not len(file.pages) or not file.pages[-1].aspage().tags:
                 faults.messages.append("its last page is empty")
-            if faults.messages or not file.series or faults.messages:
+            if faults.messages or not file.series or faults.messages:  # listing may log more
                 raise ValueError(f"the file is truncated or damaged: {'; '.join(faults.messages)}")
             yield file
     finally:

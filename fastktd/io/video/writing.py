@@ -15,8 +15,14 @@ from fastktd.io.video import matroska, streams
 from fastktd.io.video.hdr import LightLevels
 from fastktd.io.video.reading import Clip, Picture, opened, plane_view
 
-_MUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
-_MUXERS[".webm"] = "webm"
+_MUXERS = {
+    ".mp4": "mp4",
+    ".m4v": "mp4",
+    ".mov": "mov",
+    ".mkv": "matroska",
+    ".webm": "webm",
+    ".avi": "avi",
+}
 _LOSSLESS_CODECS = {"rawvideo", "ffv1", "ffvhuff", "huffyuv", "utvideo", "png", "qtrle", "v210"}
 _BRAND_TAGS = ("major_brand", "minor_version", "compatible_brands")  # the muxer writes its own
 
