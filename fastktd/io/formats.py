@@ -106,8 +106,8 @@ def format_of(path: Path) -> Format:
 
 def _in_either_case(path: Path, endings: Iterable[str]) -> list[Path]:
     """The files that are named `path` and one of `endings`."""
-    spellings = ((Path(f"{path}{end}"), Path(f"{path}{end.upper()}")) for end in endings)
-    return [file for pair in spellings if (file := next(filter(os.path.isfile, pair), None))]
+    spellings = ((f"{path}{end}", f"{path}{end.upper()}") for end in endings)
+    return [Path(file) for pair in spellings if (file := next(filter(os.path.isfile, pair), None))]
 
 
 def sidecars_read(path: Path) -> list[Path]:
