@@ -8,6 +8,7 @@ from fastktd.runtime import forks  # noqa: F401  (it must see the first lazy imp
 
 if TYPE_CHECKING:
     from fastktd.api import complete, denoise, enhance, estimate_noise, holdout_error
+    from fastktd.imputer import Imputer
     from fastktd.methods.grouped import Grouped
     from fastktd.methods.ktd import KTD
     from fastktd.methods.lowrank import LowRank
@@ -19,6 +20,7 @@ __all__ = [
     "LRD",
     "Enhancement",
     "Grouped",
+    "Imputer",
     "LowRank",
     "Noise",
     "complete",
@@ -29,7 +31,7 @@ __all__ = [
 ]
 
 # Imported on first use: Numba alone takes longer to import than `fastktd --help` may.
-_HOMES = {"Noise": "noise"} | {
+_HOMES = {"Imputer": "imputer", "Noise": "noise"} | {
     settings: f"methods.{name}" for name in METHODS for settings in METHODS[name].values()
 }
 

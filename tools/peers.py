@@ -22,12 +22,14 @@ from skimage.restoration import inpaint_biharmonic
 import fastktd
 from asv_benchmarks import samples
 from fastktd.runtime.arrays import Array, Floats
+from tools.imputer_peers import compare_imputers
 
 _SIGMA = 25 / 255
 # A method is run again, and its best time kept, while its runs have taken less than this.
 _REPEAT_SECONDS, _MOST_RUNS = 3.0, 5
 # The side of the crop that a method meets first, untimed, so that it compiles and loads.
 _WARM_UP_SIDE = 24
+_ROWS_TASK = "new rows"
 
 Method = Callable[[Floats], Array]
 
@@ -156,9 +158,12 @@ def main() -> None:
         parser.error(f"--side must be {_WARM_UP_SIDE} or more")
     known = tasks()
     chosen = {name: task for name, task in known.items() if re.search(options.tasks, name)}
-    if not chosen:
-        parser.error(f"--tasks matches none of {list(known)}")
-    print("| task | method | PSNR (dB) | seconds |\n|---|---|--:|--:|")
+    if with_rows := re.search(options.tasks, _ROWS_TASK):
+        compare_imputers()
+    if not (chosen or with_rows):
+        parser.error(f"--tasks matches none of {[*known, _ROWS_TASK]}")
+    if chosen:
+        print("\n| task | method | PSNR (dB) | seconds |\n|---|---|--:|--:|")
     for name, task in chosen.items():
         truths = [_centre(truth, options.side) for truth in task.truths]
         for label, method in task.methods.items():

@@ -14,6 +14,7 @@ import fastktd
 from fastktd.cli.console import explaining_compilation
 from fastktd.cli.escaping import escaped
 from fastktd.methods.protocols import Quality
+from fastktd.methods.rows import autoregression, mixture
 from fastktd.runtime import cache, parallel
 from fastktd.runtime.arrays import Array, Shape
 
@@ -55,6 +56,8 @@ def _calls() -> Iterator[Callable[[], object]]:
             yield partial(fastktd.complete, holed, 0.1, **options)
     picture = _noisy_waves((48, 48))
     yield partial(fastktd.enhance, picture)
+    rows = next(_with_gaps(picture))  # through the models, as `Imputer` needs an extra
+    yield lambda: [model.fill(model.fit(rows), rows) for model in (mixture, autoregression)]
     yield partial(fastktd.complete, next(_with_gaps(picture)), method=fastktd.KTD(smoothness=1e-3))
     yield partial(fastktd.denoise, _from_a_sensor())
     for method in ("lowrank", "lrd"):
