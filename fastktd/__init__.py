@@ -8,19 +8,19 @@ from fastktd.runtime import forks  # noqa: F401  (it must see the first lazy imp
 
 if TYPE_CHECKING:
     from fastktd.api import complete, denoise, enhance, estimate_noise, holdout_error
-    from fastktd.imputer import Imputer
+    from fastktd.imputer import Imputer as Imputer
     from fastktd.methods.grouped import Grouped
     from fastktd.methods.ktd import KTD
     from fastktd.methods.lowrank import LowRank
     from fastktd.methods.lrd import LRD, Enhancement
     from fastktd.noise import Noise
 
+# Without `Imputer`, or `import *` and `help` would need scikit-learn.
 __all__ = [
     "KTD",
     "LRD",
     "Enhancement",
     "Grouped",
-    "Imputer",
     "LowRank",
     "Noise",
     "complete",
@@ -37,7 +37,7 @@ _HOMES = {"Imputer": "imputer", "Noise": "noise"} | {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in {*__all__, *_HOMES}:
         raise AttributeError(f"module 'fastktd' has no attribute {name!r}")
     return getattr(import_module(f"fastktd.{_HOMES.get(name, 'api')}"), name)
 
