@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -36,7 +36,12 @@ def sync(path: Path) -> None:
 def _acquired(lock: FileLock) -> bool:
     """Try a lock. Its holder deletes its file, and a lock on a deleted file excludes nobody."""
     path = Path(lock.lock_file)
-    with path.open("a") as before, suppress(Timeout):
+    try:
+        before = path.open("a")
+    except FileNotFoundError:  # the folder is new, or a run that failed has just removed it
+        path.parent.mkdir(parents=True, exist_ok=True)
+        before = path.open("a")
+    with before, suppress(Timeout):
         lock.acquire()
         with suppress(FileNotFoundError):
             if os.path.samestat(os.fstat(before.fileno()), path.stat()):
@@ -79,14 +84,15 @@ class Publisher:
         self.ledger, self._overwrite, self._on_wait = Ledger(), overwrite, on_wait
         self._lock = threading.Lock()
         self._claimed: set[Path] = set()
+        self._new_folders: set[Path] = set()
 
     @contextmanager
     def claim(self, target: Path) -> Iterator[None]:
         """Keep other runs from `target`, after waiting for any that has it."""
-        target.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(beside(target, "lock"), blocking=False)
         for tries in count(1):
             with self._lock:
+                self._new_folders.update(takewhile(lambda up: not up.exists(), target.parents))
                 if _acquired(lock):
                     self._claimed.add(target)
                     break
@@ -100,6 +106,9 @@ class Publisher:
             with self._lock:
                 self._clear(target)
                 lock.release()
+                with suppress(OSError):  # they go only if a failure has left them empty
+                    for folder in takewhile(self._new_folders.__contains__, target.parents):
+                        folder.rmdir()
 
     def _clear(self, target: Path) -> None:
         self._claimed.remove(target)
