@@ -23,6 +23,7 @@ def complete(
     data: ArrayLike,
     sigma: "ArrayLike | Noise | None" = None,
     *,
+    texture: bool = False,
     method: str | Filler = "auto",
     quality: Quality = DEFAULT_QUALITY,
     **keywords: Unpack[Restoring],
@@ -37,6 +38,9 @@ def complete(
     sigma : float, sequence of float or Noise, optional
         The noise's standard deviation in the data's units, for all channels or for each.
         If it is given, the observed entries are denoised too.
+    texture : bool
+        Give wide holes believable detail, copied from round them, for pictures that people look
+        at. It is further from the truth than the smooth fill, so not for measurements.
     {description}
     method : {{"auto", "grouped", "lowrank", "ktd", "lrd"}} or settings such as ``KTD(...)``
         "auto" is "lowrank" for data with unordered axes, and otherwise "grouped". On small data
@@ -61,7 +65,7 @@ def complete(
     >>> fastktd.complete([2.0, 2.0, np.nan, 2.0]).round(3)
     array([2., 2., 2., 2.])
     """
-    return run(completing(method, quality, sigma), data, keywords)
+    return run(completing(method, quality, sigma, texture), data, keywords)
 
 
 @public

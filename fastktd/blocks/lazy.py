@@ -19,6 +19,10 @@ from fastktd.problem.axes import Layout
 from fastktd.problem.description import Description
 from fastktd.runtime.arrays import Array, Shape
 from fastktd.tasks.task import Task
+from fastktd.tasks.texturing import Texturing
+
+# For texture, the chunks of an array of up to this many entries become one block.
+_MOST_JOINED = 1 << 28
 
 
 def _on_block(
@@ -91,7 +95,13 @@ def lazy_result(
     """The result of `task`, in the chunks of `data`. Only a sample is computed now."""
     source = DaskSource(data, description)
     plan = Plan.of(task, source, dtype, threads)
-    if not plan.divisible and max(data.numblocks) > 1:
+    if isinstance(task, Texturing) and max(data.numblocks) > 1:
+        if data.size > _MOST_JOINED:
+            raise ValueError(
+                f"texture=True works on the whole array, and this one has over {_MOST_JOINED} "
+                "entries; pass a part round the holes, or data.rechunk(-1) if that fits in memory"
+            )
+    elif not plan.divisible and max(data.numblocks) > 1:
         raise ValueError(
             "this method must see the whole array, so it cannot work in blocks; pass "
             "data.rechunk(-1) if that fits in memory, or choose another method="

@@ -65,6 +65,7 @@ def _run(
 @arguments.shared
 @arguments.method("complete")
 @arguments.numbers("--sigma", "Also remove noise of this level, in the file's units.")
+@click.option("--texture", is_flag=True, default=None, help="Give holes believable detail.")
 @click.option("--fill-collar", is_flag=True, help="Also fill the nodata round a GeoTIFF's scene.")
 def complete(**given: Any) -> None:
     """Fill gaps: masked entries, NaN and nodata.
@@ -72,6 +73,7 @@ def complete(**given: Any) -> None:
     \b
     Examples:
       fastktd complete scan.png --missing scratches.png -o mended.png
+      fastktd complete photo.jpg --missing person.png --texture -o empty.png
       fastktd complete frames/ --missing masks/ -o mended/
       fastktd complete landsat.tif -o filled.tif
       fastktd complete traffic.mat --variable speed --nodata 0 --unordered-axes 0 -o out/

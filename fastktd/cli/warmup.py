@@ -56,6 +56,7 @@ def _calls() -> Iterator[Callable[[], object]]:
             yield partial(fastktd.complete, holed, 0.1, **options)
     picture = _noisy_waves((48, 48))
     yield partial(fastktd.enhance, picture)
+    yield partial(fastktd.complete, picture, missing=np.tri(48, k=-12), texture=True)
     rows = next(_with_gaps(picture))  # through the models, as `Imputer` needs an extra
     yield lambda: [model.fill(model.fit(rows), rows) for model in (mixture, autoregression)]
     yield partial(fastktd.complete, next(_with_gaps(picture)), method=fastktd.KTD(smoothness=1e-3))

@@ -12,6 +12,7 @@ from fastktd.runtime.arrays import Array, Bools, Floats, Shape
 from fastktd.runtime.progress import Report, part
 from fastktd.tasks.denoising import Denoising
 from fastktd.tasks.filling import Filling
+from fastktd.tasks.texturing import Texturing
 
 if TYPE_CHECKING:
     pass
@@ -59,7 +60,13 @@ class NoisyFilling(Filling):
 
 
 def completing(
-    method: Any = "auto", quality: Quality = DEFAULT_QUALITY, sigma: Any = None
+    method: Any = "auto",
+    quality: Quality = DEFAULT_QUALITY,
+    sigma: Any = None,
+    texture: bool = False,
 ) -> Filling:
     """The task of `complete`."""
-    return Filling(method, quality) if sigma is None else NoisyFilling(method, quality, sigma)
+    if not isinstance(texture, bool | np.bool_):
+        raise TypeError(f"texture must be True or False; got {texture!r}")
+    smooth = Filling(method, quality) if sigma is None else NoisyFilling(method, quality, sigma)
+    return Texturing(smooth) if texture else smooth

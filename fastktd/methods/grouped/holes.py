@@ -20,8 +20,9 @@ _NARROWEST = 2
 # Where under this share of the entries beside a hole are observed, it may be scattered gaps that
 # met by chance, and there is little texture to copy.
 _LEAST_OBSERVED = 1 / 3
-# Patches are sought within this many times a hole's width of it, and at least this far.
-_REACH, _LEAST_REACH = 1.5, 64
+# Patches are sought within this many times a hole's width of it, and at least this far. A signal
+# needs a longer stretch to offer as many.
+_REACH, _LEAST_REACH, _LEAST_SIGNAL_REACH = 1.5, 64, 2048
 
 
 def _wide(gaps: Bools, anisotropy: Sequence[float]) -> Bools:
@@ -44,12 +45,13 @@ def _with_margin(box: Box, margin: int) -> Box:
 def _each_hole(holes: Bools, gaps: Bools, observed: Bools) -> Iterator[tuple[Box, Bools]]:
     """For each connected part of `holes`, the box to take its patches from, and its mask there."""
     labels, _ = ndimage.label(holes)
+    least = _LEAST_REACH if holes.ndim > 1 else _LEAST_SIGNAL_REACH
     for number, bounds in enumerate(ndimage.find_objects(labels), 1):
         near = _with_margin(bounds, SIDES[holes.ndim])
         seen = np.count_nonzero(observed[near])
         if seen > _LEAST_OBSERVED * (seen + np.count_nonzero(gaps[near] & ~holes[near])):
             width = sorted(span.stop - span.start for span in bounds)[(holes.ndim - 1) // 2]
-            box = _with_margin(bounds, max(round(_REACH * width), _LEAST_REACH))
+            box = _with_margin(bounds, max(round(_REACH * width), least))
             yield box, labels[box] == number
 
 
