@@ -89,7 +89,8 @@ def _is_one_output(inputs: Sequence[Path], output: str, file_format: str | None)
         if _renamed(path, file_format) != path:
             raise ValueError(f"--format {file_format} does not fit the name {path.name}")
         return True
-    if path.exists() or formats.suffix_of(path):
+    # Another run may have just made the folder.
+    if (path.exists() or formats.suffix_of(path)) and not path.is_dir():
         raise ValueError(f"--output must be a folder for these inputs, and {path} is a file")
     return False
 

@@ -205,6 +205,18 @@ def test_a_run_waits_for_the_one_that_has_the_output_and_says_so(run, monkeypatc
     assert "Waiting for another run" in run("enhance a.png -o out")
 
 
+def test_another_run_may_make_the_output_folder_during_planning(run, monkeypatch):
+    def is_dir(path, real=Path.is_dir):
+        answer = real(path)
+        if path == Path("out") and not answer:
+            path.mkdir()
+        return answer
+
+    save_png("in/a.png", PICTURE)
+    monkeypatch.setattr(Path, "is_dir", is_dir)
+    assert "->" in run("enhance in -o out")
+
+
 # Forking a process that has loaded the kernels makes the two runs start together.
 TWICE = """
 import os, sys
