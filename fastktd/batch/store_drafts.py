@@ -9,7 +9,7 @@ from pathlib import Path
 from fastktd.batch.ledger import beside, text_digest, tree
 from fastktd.batch.publishing import sync
 from fastktd.blocks.grid import Block, Grid
-from fastktd.blocks.rims import Rims
+from fastktd.blocks.halos import Halos
 from fastktd.io.zarr_store import StoredArray
 from fastktd.runtime.arrays import Array
 
@@ -21,7 +21,7 @@ class BlockWriter:
     The chunks themselves cannot tell: Zarr does not write one that equals the fill value.
     """
 
-    array: StoredArray | Rims
+    array: StoredArray | Halos
     marks: Path
 
     def _mark(self, block: Block) -> Path:
@@ -59,11 +59,11 @@ class StoreDraft:
         marks.mkdir(exist_ok=True)
         return BlockWriter(StoredArray.at(self.store / level), marks)
 
-    def rims_writer(self, array: StoredArray, grid: Grid) -> BlockWriter:
-        """The marks lie with the rims, so that deleting them to make room loses only time."""
-        folder = self._folder / f"rims-{text_digest(array.folder, grid)}"
+    def halos_writer(self, array: StoredArray, grid: Grid) -> BlockWriter:
+        """The marks lie with the halos, so that deleting them to make room loses only time."""
+        folder = self._folder / f"halos-{text_digest(array.folder, grid)}"
         folder.mkdir(exist_ok=True)
-        return BlockWriter(Rims.of(array, grid, partial(array.scratch, folder)), folder)
+        return BlockWriter(Halos.of(array, grid, partial(array.scratch, folder)), folder)
 
 
 def remove_drafts(target: Path, kept: Path | None = None) -> None:

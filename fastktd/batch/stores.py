@@ -11,10 +11,10 @@ from fastktd.batch.masks import read_mask
 from fastktd.batch.restoring import HOW_TO_MARK_GAPS, as_asked, outcome_of, overruled, task_of
 from fastktd.batch.store_drafts import BlockWriter, StoreDraft
 from fastktd.blocks.grid import Block, Grid
+from fastktd.blocks.halos import halos_pay
 from fastktd.blocks.overview import Overview
 from fastktd.blocks.plan import Plan
 from fastktd.blocks.pyramid import Reduction
-from fastktd.blocks.rims import rims_pay
 from fastktd.blocks.stored import StoredSource
 from fastktd.blocks.workers import Work, Workers, workers
 from fastktd.io import formats, limits
@@ -30,7 +30,7 @@ from fastktd.problem.description import described
 from fastktd.runtime.arrays import Array
 from fastktd.runtime.progress import Report, part, silent
 
-_RIMS_SHARE = 0.02  # of the progress bar
+_HALOS_SHARE = 0.02  # of the progress bar
 
 
 def _mask(name: str, mask: Mask, content: Content) -> Any:
@@ -76,15 +76,15 @@ def _core(data: StoredArray, block: Block) -> Array:
     return data[block.core]
 
 
-def _with_rims(
+def _with_halos(
     source: StoredSource, grid: Grid, draft: StoreDraft, pool: Workers, report: Report
 ) -> StoredSource:
-    """`source`, with rims for the data and for each mask whose chunks call for them."""
+    """`source`, with halos for the data and for each mask whose chunks call for them."""
     arrays = {"data": source.data} | source.masks
     for name, array in arrays.items():
         whole = isinstance(array, StoredArray) and array.shape == grid.shape
-        if whole and rims_pay(grid, array.chunk):
-            writer = draft.rims_writer(array, grid)
+        if whole and halos_pay(grid, array.chunk):
+            writer = draft.halos_writer(array, grid)
             _write(Work(partial(_core, array)), writer, grid, pool, report)
             arrays[name], report = writer.array, silent
     data = arrays.pop("data")
@@ -115,10 +115,10 @@ def restore_store(job: Job, options: Options, draft: StoreDraft, report: Report)
         grid = _grid(plan, source)
         overview = Overview.of(source.each(plan.tally), plan.layout) if plan.tally else None
         draft.begin(partial(copy_without_values, job.source, levels=image.levels, dtype=plan.dtype))
-        source = _with_rims(source, grid, draft, pool, part(report, 0, _RIMS_SHARE))
+        source = _with_halos(source, grid, draft, pool, part(report, 0, _HALOS_SHARE))
         work = Work(source.padded, partial(plan.result, overview=overview, threads=pool.threads))
         writer = draft.writer(image.levels[0])
-        earlier = _write(work, writer, grid, pool, part(report, _RIMS_SHARE, 1))
+        earlier = _write(work, writer, grid, pool, part(report, _HALOS_SHARE, 1))
         _write_smaller_levels(draft, image.levels, content.nodata, pool)
     remove_partial_writes(draft.store)
     notes = {

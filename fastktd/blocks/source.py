@@ -158,10 +158,10 @@ def _score(piece: Piece, with_gaps: bool) -> tuple[_SampleScore, Bools]:
     varied = observed & (data != data.flat[observed.argmax()])
     count, has_gaps = int(np.count_nonzero(varied)), with_gaps and bool(gaps.any())
     score = _SampleScore(bool(observed.any()), has_gaps or not with_gaps, count)
-    if has_gaps:  # the rims of gaps, since the middle of a wide one shows no data
-        rims = (np.roll(gaps, shift, axis) for axis in range(gaps.ndim) for shift in (-1, 1))
-        if (rim := observed & reduce(np.logical_or, rims)).any():
-            return score, rim
+    if has_gaps:  # the edges of gaps, since the middle of a wide one shows no data
+        edges = (np.roll(gaps, shift, axis) for axis in range(gaps.ndim) for shift in (-1, 1))
+        if (edge := observed & reduce(np.logical_or, edges)).any():
+            return score, edge
     return score, varied if count else observed
 
 

@@ -70,7 +70,7 @@ def test_large_chunks_give_the_same_result_and_are_decoded_less(version, dtype, 
     assert len(regions) == 1 + 2 * 20  # the sample, and each block twice
 
 
-def test_rims_that_were_deleted_are_made_again_for_the_data_and_a_mask(monkeypatch):
+def test_halos_that_were_deleted_are_made_again_for_the_data_and_a_mask(monkeypatch):
     data = np.tile(NOISY, (2, 2))[None]
     zarr.create_array("in.zarr", data=data, chunks=(1, 160, 160))
     zarr.create_array("mask.zarr", data=data > 0.8, chunks=(1, 160, 160))
@@ -78,11 +78,11 @@ def test_rims_that_were_deleted_are_made_again_for_the_data_and_a_mask(monkeypat
     with monkeypatch.context() as broken:
         broken.setattr("fastktd.blocks.plan.Plan.result", lambda *_, **__: 1 / 0)
         run("denoise in.zarr --ignore mask.zarr -o out.zarr", 1)
-    rims = list(Path().glob(".*.draft/rims-*"))
-    assert len(rims) == 2
-    shutil.rmtree(rims[0])
+    halos = list(Path().glob(".*.draft/halos-*"))
+    assert len(halos) == 2
+    shutil.rmtree(halos[0])
     run("denoise in.zarr --ignore mask.zarr -o out.zarr")
-    monkeypatch.setattr("fastktd.blocks.rims._MOST_DECODINGS", np.inf)
+    monkeypatch.setattr("fastktd.blocks.halos._MOST_DECODINGS", np.inf)
     run("denoise in.zarr --ignore mask.npy -o direct.zarr")
     assert files("out.zarr") == files("direct.zarr")
 
@@ -188,7 +188,7 @@ main("denoise in.zarr -o out.zarr --quality fast --threads 1".split())
 """
 
 
-# With the larger chunks it is killed while it sets the rims aside.
+# With the larger chunks it is killed while it sets the halos aside.
 @pytest.mark.parametrize(("side", "note"), [(40, "carried on after 2 of"), (160, "noise sigma")])
 def test_a_killed_run_is_carried_on(side, note):
     data = np.tile(NOISY, (2, 2))

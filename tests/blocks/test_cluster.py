@@ -56,7 +56,7 @@ def test_a_killed_worker_costs_nothing_but_time(client, tmp_path):
     np.testing.assert_array_equal(survived, result.compute())
 
 
-@pytest.mark.parametrize("side", [50, 130])  # the larger chunks need rims
+@pytest.mark.parametrize("side", [50, 130])  # the larger chunks need halos
 def test_the_command_takes_a_scheduler(client, side, tmp_path, monkeypatch):
     monkeypatch.setattr("fastktd.blocks.grid.BLOCK_ENTRIES", 200 * 200)
     monkeypatch.chdir(tmp_path)

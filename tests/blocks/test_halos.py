@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fastktd.blocks.grid import Grid
-from fastktd.blocks.rims import Rims, rims_pay
+from fastktd.blocks.halos import Halos, halos_pay
 
 
 class WrittenOnce:
@@ -34,23 +34,23 @@ def test_padded_blocks_are_those_of_the_data(seed, monkeypatch):
         for low, high in ((1, 30), (3, 9), (0, 4))
     )
     data, grid = np.arange(np.prod(shape)).reshape(shape), Grid.growing(shape, unit, margin)
-    rims = Rims.of(data, grid, WrittenOnce)
+    halos = Halos.of(data, grid, WrittenOnce)
     for block in grid:
-        rims[block.core] = data[block.core]
+        halos[block.core] = data[block.core]
     for block in grid:
-        np.testing.assert_array_equal(rims[block.padded], data[block.padded])
+        np.testing.assert_array_equal(halos[block.padded], data[block.padded])
 
 
-def test_margins_come_from_the_rims_alone():
+def test_margins_come_from_the_halos_alone():
     data, grid = np.ones((30, 30), int), Grid((30, 30), ((0, 10, 20, 30),) * 2, (2, 2))
-    rims = Rims.of(data, grid, WrittenOnce)
+    halos = Halos.of(data, grid, WrittenOnce)
     for block in grid:
-        rims[block.core] = np.zeros((10, 10))
-    np.testing.assert_array_equal(rims[grid.block((1, 1)).padded], np.pad(data[:10, :10], 2))
+        halos[block.core] = np.zeros((10, 10))
+    np.testing.assert_array_equal(halos[grid.block((1, 1)).padded], np.pad(data[:10, :10], 2))
 
 
 @pytest.mark.parametrize(
     ("chunk", "pay"), [((64,) * 3, False), ((1, 4096, 4096), False), ((128,) * 3, True)]
 )
-def test_only_large_chunks_need_rims(chunk, pay):
-    assert rims_pay(Grid.growing((4096,) * 3, chunk, (6, 6, 6)), chunk) == pay
+def test_only_large_chunks_need_halos(chunk, pay):
+    assert halos_pay(Grid.growing((4096,) * 3, chunk, (6, 6, 6)), chunk) == pay

@@ -1,7 +1,7 @@
 """The entries near the edges of blocks, copied aside so that margins are cheap to read.
 
 A chunk is decoded whole, however little of it a margin needs. With chunks as large as blocks,
-each chunk of a volume would be decoded 27 times; with rims it is twice.
+each chunk of a volume would be decoded 27 times; with halos it is twice.
 """
 
 import math
@@ -16,11 +16,11 @@ import numpy as np
 from fastktd.blocks.grid import Grid, Region, shape_of, within
 from fastktd.runtime.arrays import Array, Shape
 
-# Rims cost about as much as decoding everything three times.
+# Halos cost about as much as decoding everything three times.
 _MOST_DECODINGS = 4
 
 
-def rims_pay(grid: Grid, chunk: Shape) -> bool:
+def halos_pay(grid: Grid, chunk: Shape) -> bool:
     """Whether blocks that read their own margins would decode each `chunk` too often."""
     times = (
         sum(-(-min(b + reach, n) // side) - max(a - reach, 0) // side for a, b in pairwise(edges))
@@ -35,7 +35,7 @@ def _along(axis: int, region: tuple[Any, ...], span: Any) -> tuple[Any, ...]:
 
 
 @dataclass(frozen=True)
-class Rims:
+class Halos:
     """Stands for `data` where the padded blocks of `grid` are read, once every core has been set.
 
     The array of an axis holds, one after the other, the slabs within a margin of its inner edges.
@@ -46,7 +46,7 @@ class Rims:
     slabs: dict[int, Any]
 
     @classmethod
-    def of(cls, data: Any, grid: Grid, create: Callable[[str, Shape, Shape], Any]) -> "Rims":
+    def of(cls, data: Any, grid: Grid, create: Callable[[str, Shape, Shape], Any]) -> "Halos":
         """`create(name, shape, chunks)` opens an array for slabs. No two blocks share a chunk."""
         block, slabs = tuple(sizes[0] for sizes in grid.chunks), {}
         for axis, (edges, reach) in enumerate(zip(grid.edges, grid.margin, strict=True)):
