@@ -42,16 +42,19 @@ def _with_margin(box: Box, margin: int) -> Box:
     return tuple(slice(max(span.start - margin, 0), span.stop + margin) for span in box)
 
 
+def _within_reach(bounds: Box) -> Box:
+    width = sorted(span.stop - span.start for span in bounds)[(len(bounds) - 1) // 2]
+    least = _LEAST_REACH if len(bounds) > 1 else _LEAST_SIGNAL_REACH
+    return _with_margin(bounds, max(round(_REACH * width), least))
+
+
 def _each_hole(holes: Bools, gaps: Bools, observed: Bools) -> Iterator[tuple[Box, Bools]]:
     """For each connected part of `holes`, the box to take its patches from, and its mask there."""
     labels, _ = ndimage.label(holes)
-    least = _LEAST_REACH if holes.ndim > 1 else _LEAST_SIGNAL_REACH
     for number, bounds in enumerate(ndimage.find_objects(labels), 1):
-        near = _with_margin(bounds, SIDES[holes.ndim])
+        near, box = _with_margin(bounds, SIDES[holes.ndim]), _within_reach(bounds)
         seen = np.count_nonzero(observed[near])
         if seen > _LEAST_OBSERVED * (seen + np.count_nonzero(gaps[near] & ~holes[near])):
-            width = sorted(span.stop - span.start for span in bounds)[(holes.ndim - 1) // 2]
-            box = _with_margin(bounds, max(round(_REACH * width), least))
             yield box, labels[box] == number
 
 
@@ -63,11 +66,13 @@ def add_texture(
     A hole is where no channel is observed. Each is filled on its own, and never from another.
     """
     long = (slice(None), *(slice(None) if n > 1 else 0 for n in estimate.shape[1:]))
-    estimate, replaced = estimate[long], replaced[long]
-    values, observed = problem.values[long], problem.observed[long]
-    seen = np.asarray(observed.any(0))
-    if not (gaps := replaced.any(0) & ~seen).any():
+    gaps = replaced[long].any(0) & ~problem.observed[long].any(0)
+    if not gaps.any():
         return
+    crop = (slice(None), *_within_reach(ndimage.find_objects(gaps.view(np.uint8))[0]))
+    estimate, replaced, gaps = estimate[long][crop], replaced[long][crop], gaps[crop[1:]]
+    values, observed = problem.values[long][crop], problem.observed[long][crop]
+    seen = np.asarray(observed.any(0))
     holes = _wide(gaps, Variogram.of_observed(values, observed).anisotropy(range(gaps.ndim)))
     done, total = 0, np.count_nonzero(holes)
     for box, hole in _each_hole(holes, gaps, seen):
