@@ -13,7 +13,7 @@ from skimage import data, metrics, util
 from fastktd.runtime.arrays import Floats
 
 #: Shipped inside scikit-image, and in the public domain or under CC0.
-BUNDLED = ("astronaut", "camera", "chelsea", "coffee")
+BUNDLED = ("astronaut", "brick", "camera", "chelsea", "coffee", "gravel")
 # SSIM's window must fit.
 _SMALLEST = 16
 

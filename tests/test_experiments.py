@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from experiments import completion, decomposition, denoising
+from experiments import completion, decomposition, denoising, texture
 
 
 def run(command, tmp_path, capsys, *arguments):
@@ -34,6 +34,12 @@ def test_total_variation_improves_on_plain_lrd(tmp_path, capsys):
 def test_each_pattern_size_adds_detail(tmp_path, capsys):
     rows = run(decomposition, tmp_path, capsys, "camera", "--size", 96)
     assert (np.diff([float(psnr) for _, psnr in rows]) > 0).all()
+
+
+def test_texture_is_drawn_beside_the_smooth_fill(tmp_path, capsys):
+    [(name, smooth, textured)] = run(texture, tmp_path, capsys, "gravel", "--size", 128)
+    assert name == "gravel"
+    assert smooth != textured
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,20 @@ def opencv_ns(data: Floats) -> Array:
     return cv2.inpaint(_as_bytes(data), _as_bytes(_lost_pixels(data)), 3, cv2.INPAINT_NS) / 255
 
 
+def opencv_shift_map(data: Floats) -> Array:
+    lab = cv2.cvtColor(_as_bytes(data), cv2.COLOR_RGB2Lab)
+    result, known = np.zeros_like(lab), _as_bytes(~_lost_pixels(data))
+    cv2.xphoto.inpaint(lab, known, result, cv2.xphoto.INPAINT_SHIFTMAP)
+    return cv2.cvtColor(result, cv2.COLOR_Lab2RGB) / 255
+
+
+def _holed(truth: Floats) -> Floats:
+    """`truth` without a box in its middle, a sixth as high and as wide."""
+    data = truth.copy()
+    data[tuple(slice(5 * n // 12, 7 * n // 12) for n in truth.shape[:2])] = np.nan
+    return data
+
+
 def biharmonic(data: Floats) -> Array:
     return inpaint_biharmonic(np.nan_to_num(data), _lost_pixels(data), channel_axis=-1)
 
@@ -109,6 +123,11 @@ def tasks() -> dict[str, Task]:
     return {
         "photos, 80% lost": Task(photos, partial(lose_pixels, share=0.8), fill | inpaint),
         "photos, 95% lost": Task(photos, partial(lose_pixels, share=0.95), fill | inpaint),
+        "photos, texture in a hole": Task(
+            photos,
+            _holed,
+            _ours(fastktd.complete, texture=True) | {"OpenCV shift-map": opencv_shift_map},
+        ),
         "spectral cube, 90% lost": Task(
             [cube], partial(samples.dropped, share=0.9), fill | _cp(20, 50)
         ),

@@ -33,7 +33,7 @@ _RIM_WEIGHT, _DEEPEST = 5.0, 10
 # The weight left to a target whose inherited shift leads to no known patch.
 _ORPHAN_WEIGHT = 1e-3
 # A source moves this share of the way to its target's mean, to follow gradients of light.
-_RELIGHTING = 0.7
+_RELIGHTING = 0.85
 # Kaiser's β in the last blend, summed over the axes: each entry is then mostly one patch's.
 _LAST_TAPER = 30.0
 # The mismatch along the rim fades into the hole over about this width.
@@ -148,6 +148,15 @@ class _Collage:
         sums = self.sums.take(self.unknown, 1)
         self.planes[:, self.unknown] = sums[:-1] / sums[-1]
 
+    def hide_seam(self, known: Bools) -> None:
+        """The last vote's sources overlap the rim too. Carry inward what they missed there."""
+        planes, sums = (self.canvas.view(flat)[self.box] for flat in (self.planes, self.sums))
+        unknown, axes = ~known[self.box[1:]], range(1, planes.ndim)
+        rim = ndimage.binary_dilation(unknown, iterations=2) & ~unknown & (sums[-1] > 0)
+        missed = (planes - sums[:-1] / np.maximum(sums[-1], _TINY)) * rim
+        spread = blur(np.concatenate([missed, rim[None]]), _SEAM_BLUR, axes)
+        planes += spread[:-1] * (unknown / (spread[-1] + _SEAM_FADE))
+
 
 def _solved(around: Surroundings, passes: Shape, full_size: bool = False) -> _Collage:
     """Overwrites what is not known in `around`, with the start."""
@@ -160,7 +169,7 @@ def _solved(around: Surroundings, passes: Shape, full_size: bool = False) -> _Co
         axes = [axis for axis, n in enumerate(smaller.planes.shape) if n < shape[axis]]
         start = double(coarse.canvas.view(coarse.planes), shape, axes)
         np.copyto(around.planes, start, where=~around.known)
-        del smaller, start
+        del smaller, start, coarse.planes, coarse.sums, coarse.contrast, coarse.usable
         collage, count, tries = _Collage(around), passes[1 + full_size], _TRIES
         inertia = _STILL_INERTIA if around.still_axes() else 1.0
         collage.inherit(coarse)
@@ -168,6 +177,9 @@ def _solved(around: Surroundings, passes: Shape, full_size: bool = False) -> _Co
     for _ in range(count):
         collage.search(tries, inertia)
         collage.vote()
+    if full_size:
+        collage.vote(_LAST_TAPER / around.hole.ndim)
+    collage.hide_seam(around.known)
     return collage
 
 
@@ -180,13 +192,6 @@ def textured(values: Floats, known: Bools, hole: Bools, quality: Quality) -> Flo
     if not around.has_sources():
         return values[:, hole]
     collage = _solved(around, _PASSES[quality], full_size=True)
-    collage.vote(_LAST_TAPER / hole.ndim)
-    box, axes = collage.box, range(1, values.ndim)
-    hole, sums = hole[box[1:]], collage.canvas.view(collage.sums)[box]
-    pasted = sums[: len(values)] / np.maximum(sums[-1], _TINY)
-    # The sources overlap the rim too. What they miss there is carried inward, to hide the seam.
-    rim = ndimage.binary_dilation(hole, iterations=2) & known[box[1:]] & (sums[-1] > 0)
-    missed = blur(np.concatenate([(values[box] - pasted) * rim, rim[None]]), _SEAM_BLUR, axes)
-    result = (pasted + missed[:-1] / (missed[-1] + _SEAM_FADE))[:, hole]
+    result = collage.canvas.view(collage.planes)[: len(values), hole]
     flat = values.reshape(len(values), -1)
     return result.clip(flat.min(1, keepdims=True), flat.max(1, keepdims=True))

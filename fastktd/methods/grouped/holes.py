@@ -66,7 +66,7 @@ def add_texture(
     A hole is where no channel is observed. Each is filled on its own, and never from another.
     """
     long = (slice(None), *(slice(None) if n > 1 else 0 for n in estimate.shape[1:]))
-    gaps = replaced[long].any(0) & ~problem.observed[long].any(0)
+    gaps = np.asarray(replaced[long].any(0) & ~problem.observed[long].any(0))
     if not gaps.any():
         return
     crop = (slice(None), *_within_reach(ndimage.find_objects(gaps.view(np.uint8))[0]))
