@@ -40,7 +40,7 @@ def complete(
         If it is given, the observed entries are denoised too.
     texture : bool
         Give wide holes believable detail, copied from round them, for pictures that people look
-        at. It is further from the truth than the smooth fill, so not for measurements.
+        at. That detail was never there, so it is not for measurements.
     {description}
     method : {{"auto", "grouped", "lowrank", "ktd", "lrd"}} or settings such as ``KTD(...)``
         "auto" is "lowrank" for data with unordered axes, and otherwise "grouped". On small data
