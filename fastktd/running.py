@@ -1,6 +1,8 @@
 """A task on the user's data, whatever its container: unwrap, run, wrap."""
 
+import warnings
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from typing import Any
 
 from fastktd.keywords import DEFAULTS, Measuring, Restoring
@@ -8,9 +10,10 @@ from fastktd.problem.axes import warn_of_empty_slices
 from fastktd.problem.casting import checked_dtype
 from fastktd.problem.containers import Unwrapped, is_dask, remasked, unwrap
 from fastktd.problem.description import UNSAID, Description, described
-from fastktd.problem.problem import Problem, numeric, prepare
+from fastktd.problem.parts import Split, split_up
+from fastktd.problem.problem import NOTHING_OBSERVED, Problem, numeric, prepare
 from fastktd.problem.units import with_units_axis
-from fastktd.runtime.progress import reporting
+from fastktd.runtime.progress import reporting, stages_of
 from fastktd.runtime.threads import budget
 from fastktd.tasks.denoising import Denoising
 from fastktd.tasks.enhancing import Enhancing
@@ -32,9 +35,12 @@ def task_for(verb: str, keywords: Mapping[str, Any]) -> tuple[Task, Restoring]:
     return _TASKS[verb](**own), shared
 
 
+def description_in(keywords: Mapping[str, Any]) -> Description:
+    return described({name: keywords[name] for name in UNSAID})
+
+
 def _unwrapped(data: Any, keywords: Mapping[str, Any]) -> Unwrapped:
-    said = described({name: keywords[name] for name in UNSAID})
-    array, given, wrap = unwrap(data, said, keywords.get("dtype"))
+    array, given, wrap = unwrap(data, description_in(keywords), keywords.get("dtype"))
     array = array if hasattr(array, "shape") else numeric(array)
     description = with_units_axis(given, array.shape, lambda: _sample(array, given))
     return Unwrapped(array, description, wrap)
@@ -50,12 +56,41 @@ def _sample(array: Any, description: Description, with_gaps: bool = False) -> Pr
 
 def sample_of(data: Any, keywords: Measuring, with_gaps: bool = False) -> Problem:
     """The problem in `data`; of a Dask array, a sample."""
+    if split := split_up(data, description_in(keywords), None):
+        if len(split.parts) > 1:
+            labels = ", ".join(part.label for part in split.parts)
+            raise TypeError(f"data has several parts, each in its own units; pass one of {labels}")
+        data, keywords = split.parts[0].data, keywords | split.parts[0].description  # type: ignore
     array, description, _ = _unwrapped(data, keywords)
     return _sample(array, description, with_gaps)
 
 
 def run(task: Task, data: Any, keywords: Restoring) -> Any:
     """The result of `task`, in the container of `data`."""
+    if split := split_up(data, description_in(keywords), keywords["dtype"]):
+        return run_parts(task, split, keywords)
+    return _run_whole(task, data, keywords)
+
+
+def run_parts(task: Task, split: Split, keywords: Restoring) -> Any:
+    """Each part is restored as if it were alone. One that holds no data stays as it is."""
+    (parts, join), results, empty = split, [], []
+    with reporting(keywords["progress"]) as report:
+        for part, stage in zip(parts, stages_of(report, len(parts)), strict=True):
+            own: Any = {**keywords, **part.description, "progress": keywords["progress"] and stage}
+            try:  # a task keeps the choices that it has made
+                results.append(_run_whole(deepcopy(task) if parts[1:] else task, part.data, own))
+            except ValueError as error:
+                empty.append(part.label)
+                if str(error) != NOTHING_OBSERVED or len(empty) == len(parts):
+                    raise
+                results.append(part.data)
+    if empty:
+        warnings.warn(f"{', '.join(empty)} has no observed entry, and stays as it is", stacklevel=5)
+    return join(results)
+
+
+def _run_whole(task: Task, data: Any, keywords: Restoring) -> Any:
     dtype, threads = keywords["dtype"], keywords["threads"]
     array, description, wrap = _unwrapped(data, keywords)
     if is_dask(array):
@@ -68,6 +103,6 @@ def run(task: Task, data: Any, keywords: Restoring) -> Any:
         problem = prepare(array, **description)
         checked_dtype(dtype, problem.data.dtype)
         if isinstance(task, Filling):
-            warn_of_empty_slices(problem.layout, problem.observed, problem.gaps, stacklevel=5)
+            warn_of_empty_slices(problem.layout, problem.observed, problem.gaps, stacklevel=6)
         result = task.merged(problem, task.estimate(problem, report), dtype)
         return wrap(remasked(array, problem, result, task.replaced(problem)))

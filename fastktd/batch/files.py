@@ -1,6 +1,10 @@
 """One file, from reading it to publishing its result."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,38 +42,86 @@ def _retyped(content: Content, dtype: str | None) -> Content:
     return replace(content, data=data, alpha=alpha)
 
 
-def restore_file(job: Job, options: Options, resources: Resources) -> Outcome:
-    source, target = formats.format_of(job.source), formats.format_of(job.target)
-    stored = source.read(job.source, options.variable, resources.admit)
+class Restored(NamedTuple):
+    before: Content
+    masks: dict[str, Bools]
+    after: Content  # not yet converted to another format
+    outcome: Outcome
+
+    def draw(self, path: Path) -> None:
+        preview.draw(path, self.before, self.after.data, self.masks)
+
+
+def restored(
+    stored: Content,
+    fit: Callable[[Content], dict[str, Bools]],
+    check: Callable[[Content], object],
+    options: Options,
+    resources: Resources,
+    keeps_format: bool = True,
+) -> Restored:
+    """One array restored. `fit` gives its masks, and `check` raises if it could not be written."""
     dtype = options.keywords.get("dtype")
     if (
         dtype
         and np.dtype(dtype).kind in "biu"
-        and (dtype, target) != (stored.data.dtype.name, source)
+        and (dtype != stored.data.dtype.name or not keeps_format)
     ):
         stored = in_real_units(stored)  # it is the real values that the new type is chosen to hold
     content = as_asked(stored, options)
     if stored.channel_axis == "auto":
         stored = replace(stored, channel_axis=content.channel_axis)
-    marks, notes = checked_masks(job, resources.read_mask)
-    notes += overruled(stored, content)
-    masks = {name: m.fitted(name, content, source.column_major) for name, m in marks.items()}
+    masks, notes = fit(content), [] if stored.run else overruled(stored, content)
     if options.alpha_is_missing:
         solid, masks["missing"] = _alpha_as_gaps(stored)
         stored = solid if options.verb == "complete" else stored
     masks, remarks = with_own_marks(content, masks, options)
     if stored.masked is not None and options.verb == "complete":
         stored = replace(stored, masked=still_masked(stored.masked, masks))
+    if stored.run and stored.nodata is None:  # a fill must not be rounded to it
+        stored = replace(stored, nodata=content.nodata)
     result = _retyped(stored, dtype)
-    refit = converted(result, source, target)
-    if check := getattr(target.module(), "check", None):
-        check(refit)  # before the work, not after it
+    check(result)  # before the work, not after it
     with resources.threads() as threads:
         data, outcome = restore(content, masks, options, threads, resources.report)
-    result = converted(replace(result, data=data), source, target)
+    outcome = replace(outcome, notes=(*remarks, *outcome.notes, *notes))
+    return Restored(content, masks, replace(result, data=data), outcome)
+
+
+def formats_of(job: Job) -> tuple[formats.Format, formats.Format]:
+    return formats.format_of(job.source), formats.format_of(job.target)
+
+
+def check_writable(job: Job, options: Options, result: Content) -> None:
+    source, target = formats_of(job)
+    refit = converted(result, source, target)
+    if "dtype" in options.keywords and target in (formats.NETCDF, *formats.TABLES):
+        raise ValueError(f"{target.name} keeps its own types, so it takes no --dtype")
+    if check := getattr(target.module(), "check", None):
+        check(refit)
+
+
+def write_file(job: Job, options: Options, resources: Resources, done: Restored) -> list[str]:
+    """Publish a result and its preview, and return notes for the user."""
+    source, target = formats_of(job)
+    result = converted(done.after, source, target)
     with resources.draft(job.target) as draft:
-        notes += target.write(draft, result, formats.suffix_of(job.target))
+        notes = target.write(draft, result, formats.suffix_of(job.target))
         if options.preview:
             with resources.draft(job.preview) as picture:
-                preview.draw(picture, content, data, masks)
-    return replace(outcome, notes=(*remarks, *outcome.notes, *result.notes, *notes))
+                done.draw(picture)
+    return [*result.notes, *notes]
+
+
+def restore_file(job: Job, options: Options, resources: Resources) -> Outcome:
+    source, target = formats_of(job)
+    stored = source.read(job.source, options.variable, resources.admit, **options.table)
+    marks, notes = checked_masks(job, resources.read_mask)
+
+    def fit(content: Content) -> dict[str, Bools]:
+        return {name: m.fitted(name, content, source.column_major) for name, m in marks.items()}
+
+    check = partial(check_writable, job, options)
+    done = restored(stored, fit, check, options, resources, source == target)
+    notes = [*done.outcome.notes, *notes, *write_file(job, options, resources, done)]
+    return replace(done.outcome, notes=tuple(notes))

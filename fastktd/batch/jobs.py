@@ -8,12 +8,16 @@ from fastktd.methods.registry import Verb
 
 #: As a mask, stands for the picture's own transparent pixels.
 ALPHA = "alpha"
+OWN_FILE = Path()
 PREVIEW_SUFFIX = ".preview.png"
 
 
 @dataclass(frozen=True)
 class Mask:
-    """A mask file, or a folder of them, and the array to take from it if it holds several."""
+    """A mask file, or a folder of them, and the array to take from it if it holds several.
+
+    Until planning, a path of `OWN_FILE` stands for each input itself.
+    """
 
     path: Path
     variable: str | None = None
@@ -30,6 +34,7 @@ class Options:
     alpha_is_missing: bool = False
     fill_collar: bool = False
     variable: str | None = None
+    table: dict[str, Any] = field(default_factory=dict)  # any of columns, by and decimal
     lossless_video: bool = False
     threads: int | None = None
     scheduler: str | None = None
@@ -38,7 +43,7 @@ class Options:
 
     def recipe(self) -> str:
         """Every option that bears on a result, as text."""
-        keywords = sorted(self.keywords.items())
+        keywords = sorted((self.keywords | self.table).items())
         switches = self.alpha_is_missing, self.fill_collar, self.lossless_video
         return repr((self.verb, keywords, self.variable, switches))
 
@@ -53,6 +58,7 @@ class Job:
     size: int = 1  # bytes on disk, as a guess at the work
     is_store: bool = False
     fault: str | None = None  # why it cannot be done, if planning already showed that
+    members: tuple["Job", ...] = ()  # the files of a stack, in order; the rest is its first's
 
     @property
     def inputs(self) -> list[Path]:

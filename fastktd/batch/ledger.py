@@ -61,6 +61,8 @@ class Ledger:
 
     def recipe(self, job: Job, options: Options) -> str:
         """A digest of all that a result depends on."""
+        if job.members:
+            return text_digest(*(self.recipe(member, options) for member in job.members))
         for path in {mask.path for mask in job.masks.values()} - self._masks.keys():
             self._masks[path] = with_sidecars(path)
         masks = {name: (self._masks[m.path], m.variable) for name, m in job.masks.items()}

@@ -1,5 +1,6 @@
 """Mask files, and the marks that a file carries itself."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from fastktd.batch.collar import collar
 from fastktd.batch.jobs import Job, Mask, Options
 from fastktd.io import formats, limits
 from fastktd.io.content import Content
+from fastktd.io.conversion import in_real_units
 from fastktd.io.orientation import as_stored, upright
 from fastktd.problem.masks import aligned_shape, equals_nodata
 from fastktd.problem.problem import numeric
@@ -22,6 +24,11 @@ class Marks:
     marked: Bools
     is_picture: bool
     directions: str | None
+    dims: tuple[str, ...] = ()
+
+    def has_dims_of(self, content: Content) -> bool:
+        """Whether each of the mask's axes has a name that just one of the data's has."""
+        return bool(self.dims) and all(dim and content.dims.count(dim) == 1 for dim in self.dims)
 
     def fitted(self, name: str, content: Content, column_major: bool) -> Bools:
         """The marks with as many axes as the data, turned as the data is stored."""
@@ -30,6 +37,11 @@ class Marks:
                 f"the --{name} mask's axes run {self.directions}, but the volume's run "
                 f"{content.directions}; save the mask on the volume's grid, with its affine"
             )
+        if self.has_dims_of(content):
+            marked = self.marked.transpose(
+                [self.dims.index(d) for d in content.dims if d in self.dims]
+            )
+            return marked[tuple(slice(None) if d in self.dims else None for d in content.dims)]
         data = upright(content.data, content.orientation, content.plane)
         shape = self.marked.shape
         shape = shape[:-1] if shape[data.ndim :] == (1,) else shape  # one channel or time point
@@ -61,6 +73,12 @@ def _painted(content: Content, lossy: bool) -> Bools:
     return np.asarray(marked)
 
 
+def name_and_value(mask: Mask) -> tuple[str | None, int | None]:
+    """The two halves of a variable such as "surface=0", which marks where it has that value."""
+    found = re.fullmatch(r"(.+)=(-?[0-9]+)", mask.variable or "")
+    return (found[1], int(found[2])) if found else (mask.variable, None)
+
+
 def read_mask(mask: Mask) -> Marks:
     try:
         if formats.is_store(mask.path):
@@ -68,7 +86,10 @@ def read_mask(mask: Mask) -> Marks:
         kind = formats.format_of(mask.path)
         if kind == formats.VIDEO:
             raise ValueError("a mask for each frame must be a TIFF stack or an array, not a video")
-        content = kind.read(mask.path, mask.variable, limits.bytes_needed)
+        variable, value = name_and_value(mask)
+        content = kind.read(mask.path, variable, limits.bytes_needed)
+        if value is not None:
+            content = Content(in_real_units(content).data == value, dims=content.dims)
         marked = upright(
             _painted(content, kind == formats.JPEG), content.orientation, content.plane
         )
@@ -78,7 +99,7 @@ def read_mask(mask: Mask) -> Marks:
     if content.colours or content.alpha is not None:
         assert isinstance(content.channel_axis, int)
         marked = marked.squeeze(content.channel_axis)
-    return Marks(marked, marked.ndim == 2, content.directions)
+    return Marks(marked, marked.ndim == 2, content.directions, content.dims)
 
 
 def checked_masks(job: Job, read: Callable[[Mask], Marks]) -> tuple[dict[str, Marks], list[str]]:

@@ -1,11 +1,13 @@
 """From the paths on the command line to jobs, refusing at once what would lose a file."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from fastktd.batch.jobs import PREVIEW_SUFFIX, Job, Mask
+from fastktd.batch.jobs import OWN_FILE, PREVIEW_SUFFIX, Job, Mask
 from fastktd.batch.ledger import OWN_PREFIX
 from fastktd.io import formats
 
@@ -114,6 +116,9 @@ def _sources(inputs: Sequence[Path], excluded: set[Path]) -> tuple[dict[Path, Pa
 def _job(source: Path, relative: Path, target: Path, masks: dict[str, Mask | _MaskFolder]) -> Job:
     try:
         paired = {n: m if isinstance(m, Mask) else m.mask_for(relative) for n, m in masks.items()}
+        paired = {
+            n: replace(m, path=source) if m.path == OWN_FILE else m for n, m in paired.items()
+        }
         if formats.is_store(source):
             return Job(source, target, paired, is_store=True)
         if source.exists() and not source.is_file():
@@ -152,6 +157,31 @@ def _refuse_clashes(jobs: list[Job], preview: bool, report: Path | None) -> None
             raise ValueError(f"{makers[identity]} and {maker} would both write {path}")
 
 
+def _natural(job: Job) -> list[str | int]:
+    """A key by which frame9 comes before frame10."""
+    parts = re.split(r"([0-9]+)", job.source.name.casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
+
+
+def stacked(jobs: list[Job]) -> list[Job]:
+    """A job for the files of each folder."""
+    folders = defaultdict(list)
+    for job in sorted(jobs, key=_natural):
+        kind = formats.BY_SUFFIX.get(formats.suffix_of(job.source))
+        if job.is_store or kind in (formats.VIDEO, formats.NETCDF, *formats.TABLES):
+            raise ValueError(f"--stack takes pictures and arrays, and {job.source} is neither")
+        folders[job.source.parent].append(job)
+    return [
+        replace(
+            members[0],
+            size=sum(job.size for job in members),
+            fault=next((f"{job.source}: {job.fault}" for job in members if job.fault), None),
+            members=tuple(members),
+        )
+        for members in folders.values()
+    ]
+
+
 def plan(
     inputs: Sequence[Path],
     output: str,
@@ -162,13 +192,17 @@ def plan(
 ) -> tuple[list[Job], list[Path]]:
     """The jobs, and the files in the input folders that are not inputs."""
     one_output = _is_one_output(inputs, output, file_format)
-    excluded = {Path(output), *(mask.path for mask in masks.values())}
+    excluded = {Path(output), *(mask.path for mask in masks.values() if mask.path != OWN_FILE)}
     sources, strays = _sources(inputs, {path.resolve() for path in excluded})
     if not sources:
         raise ValueError(f"found no file that ends in {' '.join(formats.BY_SUFFIX)}")
+    for mask in masks.values():
+        kinds = (formats.BY_SUFFIX.get(formats.suffix_of(source)) for source in sources)
+        if mask.path == OWN_FILE and not all(kind in formats.WITH_VARIABLES for kind in kinds):
+            raise ValueError(f"the mask {mask.variable} does not exist")
     pairing: dict[str, Mask | _MaskFolder] = {
         name: _MaskFolder(mask.path.resolve())
-        if mask.path.is_dir() and not formats.is_store(mask.path)
+        if mask.path != OWN_FILE and mask.path.is_dir() and not formats.is_store(mask.path)
         else mask
         for name, mask in masks.items()
     }

@@ -83,12 +83,15 @@ def restore(
     filled = None
     if options.verb == "complete":
         marked = "missing" in masks or "observed" in masks or content.nodata is not None
-        if not marked and content.data.dtype.kind in "biu":
+        if not (marked or content.run) and content.data.dtype.kind in "biu":
             raise ValueError(HOW_TO_MARK_GAPS)
         filled = float(np.mean(gaps_in(content, masks) & ~ignore))
         if not (marked or filled or ignore.any()):
             notes.append("it has no NaN; other gaps need --missing MASK or --nodata VALUE")
     task, shared = task_of(content, options.verb, keywords)
-    result = running.run(task, content.data, shared)
+    result = (content.run or running.run)(task, content.data, shared)
+    if content.run and filled is not None:  # its labels may mark other gaps, or leave some
+        new = (result != content.data) & np.isfinite(result)
+        filled = float(np.mean(new & gaps_in(content, masks) if "sigma" in keywords else new))
     notes += _clipped(content, masks, result.dtype)
     return result, outcome_of(task, content, filled, notes)

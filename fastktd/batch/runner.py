@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -14,12 +14,14 @@ from typing import Protocol
 
 from numpy.typing import DTypeLike
 
-from fastktd.batch.files import restore_file
+from fastktd.batch.archives import restore_archive
+from fastktd.batch.files import formats_of, restore_file
 from fastktd.batch.jobs import Job, Options, Outcome
 from fastktd.batch.ledger import OWN_PREFIX
 from fastktd.batch.masks import read_mask
 from fastktd.batch.publishing import Publisher
 from fastktd.batch.resources import Allowance, Resources
+from fastktd.batch.stacks import restore_stack
 from fastktd.io import formats, limits
 from fastktd.runtime.arrays import Shape
 from fastktd.runtime.progress import Report
@@ -86,19 +88,23 @@ class _Batch:
         with self._lock:
             self._unfinished -= 0 if job.is_store else job.size
         report(1.0)
-        self.listener.tell(job.source, job.target, outcome, time.perf_counter() - started)
+        members = job.members or [job]
+        seconds = (time.perf_counter() - started) / len(members)
+        for member in members:
+            self.listener.tell(member.source, member.target, outcome, seconds)
 
     def _attempt(self, job: Job, report: Report) -> Outcome:
         if job.fault:
             raise ValueError(job.fault)
         publisher, recipe = self.publisher, self.publisher.ledger.recipe(job, self.options)
         previewed = self.options.preview and not job.is_store
-        wanted = [job.target, job.preview] if previewed else [job.target]
+        members = job.members or [job]
+        wanted = [path for each in members for path in (each.target, each.preview)[: 1 + previewed]]
         note = f"{job.target} was already made from the same input, mask and options"
         if all(publisher.is_done(path, recipe) for path in wanted):
             return Outcome("skipped", notes=(note,))
         with ExitStack() as held:
-            for path in wanted:
+            for path in wanted[: 1 + previewed]:  # a stack may have more files than can be open
                 held.enter_context(publisher.claim(path))
             due = [publisher.is_due(path, recipe, job.is_store) for path in wanted]
             if job.is_store:
@@ -133,7 +139,22 @@ class _Batch:
 
         draft = partial(self.publisher.draft, recipe=recipe, inputs=job.inputs)
         resources = Resources(admit, self._read_mask, threads, report, draft)
-        if formats.format_of(job.source) != formats.VIDEO:
+
+        @contextmanager
+        def member_draft(member: Job, target: Path) -> Iterator[Path]:
+            claimed = member == job.members[0]
+            with (
+                nullcontext() if claimed else self.publisher.claim(target),
+                self.publisher.draft(target, recipe, member.inputs) as path,
+            ):
+                yield path
+
+        if job.members:
+            return restore_stack(job.members, self.options, resources, member_draft)
+        source, target = formats_of(job)
+        if source == target and source in formats.ARCHIVES:
+            return restore_archive(job, self.options, resources)
+        if source != formats.VIDEO:
             return restore_file(job, self.options, resources)
         from fastktd.batch.clips import restore_clip  # PyAV is optional
 

@@ -1,12 +1,14 @@
 """The options that the restoring commands share. Nothing heavy is imported, for `--help`."""
 
+import csv
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import click
 
-from fastktd.batch.jobs import ALPHA, Mask
+from fastktd.batch.jobs import ALPHA, OWN_FILE, Mask
 from fastktd.methods.registry import Verb, classes_for
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
@@ -41,6 +43,10 @@ def _axes(text: str) -> tuple[int, ...]:
     return tuple(int(part) for part in text.split(","))
 
 
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in next(csv.reader([normalize("NFC", text)])))
+
+
 def _channel_axis(text: str) -> int | str:
     return text.lower() if text.lower() in ("auto", "none") else int(text)
 
@@ -57,6 +63,8 @@ def _mask(text: str) -> Mask:
     if Path(text).exists():
         return Mask(Path(text))
     file, _, variable = text.rpartition(":")
+    if not (file or Path(text).suffix or text.endswith("/")):
+        return Mask(OWN_FILE, variable)
     if not Path(file).is_file():
         raise ValueError(f"{text} does not exist")
     return Mask(Path(file), variable)
@@ -95,7 +103,9 @@ _SHARED = [
     ),
     click.option("--observed", **_parsed_by("MASK", _mask), help="Zero at the gaps."),
     click.option(
-        "--ignore", **_parsed_by("MASK", _mask), help="Nonzero where nothing is used or changed."
+        "--ignore",
+        **_parsed_by("MASK", _mask),
+        help="Nonzero where nothing is used or changed. A mask may be a variable of the input.",
     ),
     click.option(
         "--nodata",
@@ -105,8 +115,23 @@ _SHARED = [
     click.option(
         "--variable",
         metavar="NAME",
-        help="Which array of a .mat, .npz or Zarr group, or which series of a TIFF.",
+        help="Which array of a .mat, .npz or Zarr group, which series of a TIFF, or which "
+        "variables of a NetCDF, HDF5 or FITS file.",
     ),
+    click.option(
+        "--columns", **_parsed_by("NAME[,NAME...]", _names), help="Which columns of a table."
+    ),
+    click.option(
+        "--by",
+        **_parsed_by("NAME[,NAME...]", _names),
+        help="The column that names each row's station, in a long table.",
+    ),
+    click.option(
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="A CSV's decimal mark; by default as its numbers show.",
+    ),
+    click.option("--stack", is_flag=True, help="Restore each folder's files as one array."),
     click.option(
         "--channel-axis",
         **_parsed_by("AXIS|none|auto", _channel_axis),

@@ -19,7 +19,8 @@ from fastktd.cli.escaping import EscapingGroup
 def main() -> None:
     """Fill gaps in and remove noise from pictures, stacks, volumes, arrays and video.
 
-    Reads PNG, JPEG, TIFF, .npy, .npz, .mat, NIfTI, video and Zarr.
+    Reads PNG, JPEG, TIFF, .npy, .npz, .mat, NIfTI, FITS, NetCDF, HDF5, CSV, Parquet,
+    video and Zarr.
 
     \b
     Examples:
@@ -36,10 +37,12 @@ def _run(
     output: str,
     file_format: str | None,
     report: Path | None,
+    stack: bool,
     **given: Any,
 ) -> None:
-    from fastktd.batch.planning import plan
+    from fastktd.batch.planning import plan, stacked
     from fastktd.cli.reporting import run_and_report
+    from fastktd.io import formats
 
     given = {name: value for name, value in given.items() if value is not None}
     if "missing" in given and "observed" in given:
@@ -49,12 +52,17 @@ def _run(
     if given.get("missing") == ALPHA:
         given["alpha_is_missing"] = bool(given.pop("missing"))
     masks = {name: given.pop(name) for name in list(given) if isinstance(given[name], Mask)}
+    given["table"] = {n: given.pop(n) for n in ("columns", "by", "decimal") if n in given}
     own = {name: given.pop(name) for name in Options.__dataclass_fields__ if name in given}
     options = Options(verb, given, lossless_video=file_format in ("lossless", "mkv"), **own)
     try:
         jobs, strays = plan(inputs, output, masks, file_format, options.preview, report)
+        jobs = stacked(jobs) if stack else jobs
     except (ValueError, OSError) as error:
         raise click.UsageError(str(error)) from None
+    kinds = {formats.BY_SUFFIX.get(formats.suffix_of(job.source)) for job in jobs}
+    if options.table and kinds.isdisjoint(formats.TABLES):
+        raise click.UsageError(f"--{next(iter(options.table))} is for tables, and no input is one")
     if options.scheduler and not any(job.is_store for job in jobs):
         raise click.UsageError("--scheduler is for Zarr stores, and no input is one")
     if not run_and_report(jobs, strays, options, report):
@@ -76,6 +84,8 @@ def complete(**given: Any) -> None:
       fastktd complete photo.jpg --missing person.png --texture -o empty.png
       fastktd complete frames/ --missing masks/ -o mended/
       fastktd complete landsat.tif -o filled.tif
+      fastktd complete dates/ --stack -o cloudless/
+      fastktd complete weather.csv --by station -o filled.csv
       fastktd complete traffic.mat --variable speed --nodata 0 --unordered-axes 0 -o out/
     """
     _run("complete", **given)

@@ -13,6 +13,7 @@ import numpy as np
 import fastktd
 from fastktd.cli.console import explaining_compilation
 from fastktd.cli.escaping import escaped
+from fastktd.kernels.cells import find_cells
 from fastktd.methods.protocols import Quality
 from fastktd.methods.rows import autoregression, mixture
 from fastktd.runtime import cache, parallel
@@ -54,6 +55,7 @@ def _calls() -> Iterator[Callable[[], object]]:
             for holed in _with_gaps(noisy):
                 yield partial(fastktd.complete, holed, **options)
             yield partial(fastktd.complete, holed, 0.1, **options)
+    yield partial(find_cells, b"1,2", ",")
     picture = _noisy_waves((48, 48))
     yield partial(fastktd.enhance, picture)
     yield partial(fastktd.complete, picture, missing=np.tri(48, k=-12), texture=True)

@@ -1,6 +1,6 @@
 """What a reader hands over, and a writer takes back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -45,6 +45,10 @@ class Content:
     intercept: float = 0.0
     orientation: int = 1  # EXIF's code for how the stored picture is turned for display
     directions: str | None = None  # where a volume's axes point in the body, such as "RAS"
+    dims: tuple[str, ...] = ()  # the axes' names, by which a mask is matched; "" for none
+    grid: tuple[Any, ...] = ()  # its place in the sky, which the files of a stack must share
+    # In place of `running.run`, for data that it must be given with labels such as times.
+    run: Callable[[Any, Any, Any], Any] | None = None
     exif: bytes | None = None
     icc: bytes | None = None
     dpi: tuple[float, float] | None = None

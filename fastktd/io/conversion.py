@@ -17,7 +17,9 @@ def in_real_units(content: Content) -> Content:
     if (content.slope, content.intercept) == (1, 0):
         return content
     data = content.data * content.slope + content.intercept
-    return replace(content, data=data, slope=1.0, intercept=0.0)
+    if content.nodata is not None:
+        data = np.where(equals_nodata(content.data, content.nodata), np.nan, data)
+    return replace(content, data=data, slope=1.0, intercept=0.0, nodata=None)
 
 
 def _as_array(content: Content, georeference: Georeference) -> Content:

@@ -1,11 +1,13 @@
 """Which module reads and writes which file. Importing this loads none of them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from fastktd.io.content import Content
 from fastktd.io.limits import Admit
@@ -17,7 +19,7 @@ class Format:
 
     `write` raises if any write fails, and returns notes for the user.
     A format that cannot hold every content also has `check(content)`, which raises if it cannot
-    hold this one. Video is streamed instead.
+    hold this one. Video is streamed instead. Each of `ARCHIVES` has an `Archive`, `Opened`.
     """
 
     name: str
@@ -31,17 +33,24 @@ class Format:
     def module(self) -> ModuleType:
         return import_module(f"fastktd.io.{self.module_name}")
 
-    def read(self, path: Path, variable: str | None, admit: Admit) -> Content:
+    @contextmanager
+    def reading(self) -> Iterator[None]:
         try:
-            content, found = self.module().read(path, variable, admit), sidecars_read(path)
-            if not (content.is_map or found):
-                return content
-            gdal = import_module("fastktd.io.gdal.reading")
-            return gdal.georeferenced(content, path, self.gdal_driver, found)
+            yield
         except (ValueError, ImportError, MemoryError):
             raise
         except Exception as error:  # each decoder has its own kinds
             raise ValueError(f"cannot read it as {self.name}: {error}") from None
+
+    def read(self, path: Path, variable: str | None, admit: Admit, **table: Any) -> Content:
+        """`table` holds any of the options that only `TABLES` take."""
+        with self.reading():
+            content = self.module().read(path, variable, admit, **table if self in TABLES else {})
+            found = sidecars_read(path)
+            if not (content.is_map or found):
+                return content
+            gdal = import_module("fastktd.io.gdal.reading")
+            return gdal.georeferenced(content, path, self.gdal_driver, found)
 
     def write(self, path: Path, content: Content, suffix: str) -> list[str]:
         """Write `content` and its sidecars, and return notes for the user."""
@@ -74,9 +83,22 @@ NPZ = Format("NumPy archive", "npz", (".npz",))
 MAT = Format("MATLAB", "mat", (".mat",), column_major=True)
 NIFTI = Format("NIfTI", "nifti", (".nii", ".nii.gz"), column_major=True)
 VIDEO = Format("video", "video", (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm"))
+FITS = Format("FITS", "fits", (".fits", ".fit", ".fts", ".fits.gz", ".fits.fz"))
+NETCDF = Format("NetCDF or HDF5", "netcdf", (".nc", ".nc4", ".h5", ".hdf5", ".he5"))
+ARCHIVES = (FITS, NETCDF)
+TABLES = (
+    Format("CSV", "tables.csv", (".csv",)),
+    Format("TSV", "tables.csv", (".tsv",)),
+    Format("Parquet", "tables.parquet", (".parquet",)),
+)
+WITH_VARIABLES = (NPZ, MAT, *ARCHIVES, *TABLES)
 
-BY_SUFFIX = {s: f for f in (PNG, JPEG, TIFF, NPY, NPZ, MAT, NIFTI, VIDEO) for s in f.suffixes}
+_ALL = (PNG, JPEG, TIFF, NPY, NIFTI, VIDEO, *WITH_VARIABLES)
+BY_SUFFIX = {suffix: kind for kind in _ALL for suffix in kind.suffixes}
 _EXTRA_OF_PACKAGE = {
+    **dict.fromkeys(("pandas", "pyarrow", "chardet", "clevercsv"), "tables"),
+    **dict.fromkeys(("xarray", "netCDF4"), "netcdf"),
+    "astropy": "fits",
     "h5py": "mat",
     "nibabel": "nifti",
     "av": "video",

@@ -11,11 +11,14 @@ from pathlib import Path
 import h5py
 import nibabel
 import numpy as np
+import pandas as pd
 import pytest
 import rasterio
 import scipy.io
 import tifffile
+import xarray as xr
 import zarr
+from astropy.io import fits
 from PIL import Image
 
 from fastktd.batch import publishing
@@ -42,7 +45,19 @@ def save_hdf5_mat(path):
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
 
 
+def save_netcdf(path, version, **layout):
+    field = xr.DataArray(STACK.astype(np.float32), name="a")
+    field.to_netcdf(path, format=version, encoding={"a": layout})
+
+
 MAKERS = {
+    "a.csv": lambda path: pd.DataFrame(PICTURE).to_csv(path),
+    "a.parquet": lambda path: pd.DataFrame(PICTURE).to_parquet(path),
+    "classic.nc": lambda path: save_netcdf(path, "NETCDF3_CLASSIC"),
+    "a.nc": lambda path: save_netcdf(path, "NETCDF4", zlib=True, chunksizes=(2, 16, 16)),
+    "a.fits": lambda path: fits.writeto(path, STACK),
+    "a.fits.gz": lambda path: fits.writeto(path, STACK),
+    "a.fits.fz": lambda path: fits.CompImageHDU(STACK).writeto(path),
     "a.png": lambda path: save_png(path, PICTURE),
     "a.jpg": lambda path: Image.fromarray(PICTURE).save(path),
     "a.tif": lambda path: tifffile.imwrite(path, STACK),

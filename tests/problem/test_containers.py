@@ -51,8 +51,8 @@ def test_labels_that_do_not_fit_are_refused(cube, frame):
         fastktd.complete(cube, missing=xr.DataArray(GAPS))
     with pytest.raises(ValueError, match="different labels"):
         fastktd.complete(frame, missing=frame[list("zyxw")] > 25)
-    with pytest.raises(TypeError, match="column 'name'"):
-        fastktd.complete(frame.assign(name="a"))
+    with pytest.raises(TypeError, match="must hold numbers"):
+        fastktd.complete(frame.astype(str))
 
 
 def test_a_data_frame_keeps_its_labels_and_its_columns_are_unordered(frame):

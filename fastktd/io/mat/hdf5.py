@@ -1,40 +1,16 @@
 """MATLAB's version 7.3, which is HDF5 with the axes reversed. One dataset of a copy is replaced."""
 
-import io
 import shutil
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 
 from fastktd.io.content import Content
+from fastktd.io.hdf5_writing import opened_to_edit
 from fastktd.io.limits import Admit
 from fastktd.io.mat.variables import as_content, class_of, pick
 from fastktd.runtime.arrays import Array, Shape
-
-
-class _DeferringFile(io.FileIO):
-    """Raises a failed write only as it closes. HDF5 can crash after one, or lose the error."""
-
-    error: OSError | None = None
-
-    def write(self, data: Any) -> int:
-        rest = whole = memoryview(data).cast("B")
-        try:
-            while rest:
-                rest = rest[super().write(rest) :]
-        except OSError as error:
-            self.error = error
-        return len(whole)
-
-    def truncate(self, size: int | None = None) -> int:
-        return 0 if self.error else super().truncate(size)
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-        if self.error:
-            raise self.error
 
 
 def _shape_and_class(node: h5py.Dataset | h5py.Group) -> tuple[Shape, str]:
@@ -74,7 +50,7 @@ def write(path: Path, content: Content) -> None:
     source, chosen = content.native
     stored = _as_stored(content.data)
     shutil.copyfile(source, path)
-    with _DeferringFile(path, "r+") as stream, h5py.File(stream, "r+") as file:
+    with opened_to_edit(path) as file:
         old = file[chosen]
         if old.dtype == stored.dtype:
             old[...] = stored
