@@ -37,6 +37,9 @@ class Structure(NamedTuple):
     filters: Indices  # (terms) the filter that each belongs to
     responses: Floats  # (terms, row, 2) real and imaginary parts, at frequencies up to π
     penalties: Floats  # (filters, row) each axis's weight on the filter's own output
+    # (terms, 2) 1 if the term is part of the model U, and 1 if it is part of what is seen, H·U.
+    # Without a blur, each is both.
+    roles: Floats
 
 
 class Scratch(NamedTuple):
@@ -160,7 +163,7 @@ def _grams(shared: Structure, terms: Floats, weights: Floats, mode: int, grams: 
 @step
 def _assemble(shared: Structure, grams: Floats, weight: Lanes, entry: int, system: Floats) -> None:
     """Overwrite the lower triangle with WᴴW + γΘᴴΘ + ζΩᴴΩ at the frequency of a row's `entry`."""
-    first, responses = shared.first_terms, shared.responses
+    first, responses, roles = shared.first_terms, shared.responses, shared.roles
     size, count, row = first.size - 1, responses.shape[0], responses.shape[1]
     for i in range(size):
         for j in range(2 * i + 2):
@@ -174,7 +177,8 @@ def _assemble(shared: Structure, grams: Floats, weight: Lanes, entry: int, syste
                 d = at(responses, 2 * (q * row + entry) + 1)
                 pair, place = 2 * (max(p, q) * count + min(p, q)), 2 * (i * size + j)
                 gram = _get(grams, pair) * (weight + _own_penalty(shared, p, q, entry))
-                gram += _get(grams, pair + 1)
+                gram = (gram + _get(grams, pair + 1)) * (at(roles, 2 * p) * at(roles, 2 * q))
+                gram += _get(grams, pair) * (at(roles, 2 * p + 1) * at(roles, 2 * q + 1))
                 _set(system, place, _get(system, place) + gram * (a * c + b * d))
                 _set(system, place + 1, _get(system, place + 1) + gram * (a * d - b * c))
 
@@ -188,8 +192,9 @@ def _right_side(shared: Structure, projections: Floats, mode: int, f: int, syste
     for k in range(size):
         real = imag = splat(0, LANES)
         for term in range(at(shared.first_terms, k), at(shared.first_terms, k + 1)):
-            c = at(shared.responses, 2 * (term * row + start + f))
-            s = at(shared.responses, 2 * (term * row + start + f) + 1)
+            seen = at(shared.roles, 2 * term + 1)
+            c = at(shared.responses, 2 * (term * row + start + f)) * seen
+            s = at(shared.responses, 2 * (term * row + start + f) + 1) * seen
             x, y = _get(projections, term * length + f), splat(0, LANES)
             if 0 < 2 * f < length:
                 y = _get(projections, (term + 1) * length - f)
@@ -294,7 +299,7 @@ def update_mode(
 ) -> None:
     """Overwrite one mode of `factors` with the minimiser of the cost, then balance the modes.
 
-    cost = ½‖U − S‖² + ½ Σ_ξ weight(ξ)|U(ξ)|² + ½ Σ_m Σ_ξ penalty_m(ξ)|U_m(ξ)|² + ½ ridge ‖X‖²,
+    cost = ½‖H·U − S‖² + ½ Σ_ξ weight(ξ)|U(ξ)|² + ½ Σ_m Σ_ξ penalty_m(ξ)|U_m(ξ)|² + ½ ridge ‖X‖²,
     where weight and penalty are sums over axes. `spectra` (S) is (packs, entries, lanes),
     `weights` (packs, row, lanes), `ridges` (packs, lanes) and `factors` (X) (packs, components,
     row, lanes). `savings` (packs, lanes) is overwritten with ‖S‖² − 2·cost, before balancing.
@@ -309,7 +314,7 @@ def update_mode(
     start, stop = at(shared.starts, mode), at(shared.starts, mode + 1)
     size, row, ridge, saved = own.shape[0], own.shape[1], _get(ridges, pack), splat(0, LANES)
     for f in range((stop - start) // 2 + 1):
-        _assemble(shared, grams, _get(weights[pack], start + f) + 1, start + f, system)
+        _assemble(shared, grams, _get(weights[pack], start + f), start + f, system)
         _right_side(shared, projections, mode, f, system)
         saved += _factorise(system, size, ridge)
         _substitute(system, own, start + f, stop - f if f else start)
@@ -338,8 +343,9 @@ def synthesise(
     for mode in range(shared.strides.size):
         _filter(shared, factors[pack], mode, terms)
     for term in range(shared.filters.size):
+        gain = at(gains, at(shared.filters, term)) * at(shared.roles, 2 * term)
         for t in range(term * row, term * row + size):
-            _set(terms, t, _get(terms, t) * at(gains, at(shared.filters, term)))
+            _set(terms, t, _get(terms, t) * gain)
     for first in range(0, shared.filters.size, _BLOCK):
         count = _khatri_rao(shared, terms, first, 0, products)
         for t in range(size):

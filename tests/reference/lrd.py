@@ -41,20 +41,21 @@ def penalty(shape, gamma, zeta):
     return matrix
 
 
-def updated(tile, filters, factors, mode, alpha, gamma=0, zeta=0, own=None):
+def updated(tile, filters, factors, mode, alpha, gamma=0, zeta=0, own=None, psf=None):
     """`factors` with one mode solved by the dense normal equations of Proposition 1.
 
-    `own` holds a (γ, ζ) pair for each filter's output.
+    `own` holds a (γ, ζ) pair for each filter's output. The data sees the model through `psf`.
     """
     shape = factors[mode].shape
     units = np.eye(factors[mode].size).reshape(-1, *shape)
     columns = [outputs(filters, [*factors[:mode], unit, *factors[mode + 1 :]]) for unit in units]
     each = np.array(columns).reshape(len(units), len(filters), -1).transpose(1, 2, 0)
     w = each.sum(axis=0)
-    matrix = w.T @ w + w.T @ penalty(tile.shape, gamma, zeta) @ w + alpha * np.eye(len(units))
+    seen = w if psf is None else np.array([convolved(psf, c.sum(0)).ravel() for c in columns]).T
+    matrix = seen.T @ seen + w.T @ penalty(tile.shape, gamma, zeta) @ w + alpha * np.eye(len(units))
     for part, weights in zip(each, own or [], strict=False):
         matrix += part.T @ penalty(tile.shape, *weights) @ part
-    solved = np.linalg.solve(matrix, w.T @ tile.ravel()).reshape(shape)
+    solved = np.linalg.solve(matrix, seen.T @ tile.ravel()).reshape(shape)
     return [*factors[:mode], solved, *factors[mode + 1 :]]
 
 

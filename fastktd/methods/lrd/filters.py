@@ -15,6 +15,7 @@ _DCT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 _GENTLE_MEAN = np.array([1, 3, 1]) / np.sqrt(11)
 # A separable part this small beside its filter is rounding error.
 _NEGLIGIBLE = 1e-6
+_MINOR = 5e-3  # and one this small is not worth the solver's time, in a PSF
 
 #: Filters as nested tuples, so that settings that hold them are hashable and cannot change.
 Frozen = tuple[tuple, ...]
@@ -86,6 +87,12 @@ def separable_parts(taps: Doubles, floor: float | None = None) -> list[list[Doub
         for i in np.flatnonzero(sizes > floor)
         for part in separable_parts(sizes[i] * right[i].reshape(taps.shape[1:]), floor)
     ]
+
+
+def largest_parts(taps: Doubles, most: int) -> list[list[Doubles]]:
+    """Up to `most` of the separable parts that matter most to `taps`."""
+    parts = separable_parts(taps, _MINOR * float(np.linalg.norm(taps)))
+    return sorted(parts, key=lambda part: -np.linalg.norm(part[-1]))[:most]
 
 
 def delays(taps: int, size: int) -> Array:

@@ -1,9 +1,9 @@
-"""LRD and LRD-TV as a denoiser, a filler and a compact model."""
+"""LRD and LRD-TV as a denoiser, a filler, a deconvolver and a compact model."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,8 +19,11 @@ from fastktd.methods.protocols import DEFAULT_QUALITY, Quality, checked_quality
 from fastktd.problem.containers import prepared
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Array, Floats, Shape
-from fastktd.runtime.progress import Report, part, reporting
+from fastktd.runtime.progress import Report, part, reporting, stages_of
 from fastktd.runtime.threads import budget
+
+if TYPE_CHECKING:
+    from fastktd.numerics.blur import Inverse
 
 # Tuples are indexed by the number of axes. The rank that a tile needs grows with its size and
 # the solves with the cube of the rank; small tiles also let γ follow the local signal.
@@ -47,14 +50,17 @@ _FILL_COMPONENTS = (1, 18, 28, 27, 33)
 _FILL_GAMMA = 0.03  # less leaves the gaps to the rank alone, and more blurs what was observed
 _FILL_SWEEPS = {"fast": 6, "balanced": 15, "best": 30}
 
+# Through a blur, one filter serves: more would multiply the PSF's parts.
+_BLUR_COMPONENTS = (1, 12, 24)
+
 
 @dataclass(frozen=True, kw_only=True)
 class LRD(Tiled):
     """Low-rank deconvolution: S ≈ U = Σ_m D_m ∗ ⟦X_m⁽¹⁾ … X_m⁽ᴺ⁾⟧, in overlapping tiles.
 
     It minimises ½‖U − S‖² + γ/2 ‖U‖²_TV + ζ/2 ‖U‖²_TI + α/2 Σ‖X‖², one axis at a time, with one
-    small Hermitian solve for each frequency. Pass it as ``method=`` to `denoise` or `complete`,
-    or call `fit`. A setting left at None is chosen from the data.
+    small Hermitian solve for each frequency. Pass it as ``method=`` to `denoise`, `complete` or
+    `deconvolve`, or call `fit`. A setting left at None is chosen from the data.
 
     Parameters
     ----------
@@ -158,6 +164,38 @@ class LRD(Tiled):
     def fill(self, problem: Problem, report: Report) -> Floats:
         """The model of the observed entries, everywhere."""
         return self._fit_observed(problem, report).blended()
+
+    def sharpen(self, inverse: "Inverse", quality: Quality, report: Report) -> Floats:
+        """A cautious linear estimate, plus the model whose blur fits what that leaves.
+
+        Tiles are periodic. That remainder is mostly noise, so their edges do not ring.
+        """
+        from fastktd.methods.lrd.deconvolving import BlurPriors, tile_sides
+
+        scene, data, modes = inverse.start(), inverse.data, len(inverse.axes)
+        remainder = (data.values - inverse.blurred(scene)) * data.measured
+        spread, sides = np.sqrt(data.variances), tile_sides(inverse)
+        chosen = self._defaulted(
+            tile=sides, filters=[np.ones((1,) * len(sides))], sweeps=_SWEEPS[quality]
+        )
+        chosen = chosen._with_tiles(_SIDES, [True] * len(sides), quality)
+        shape = 1, *remainder.shape[1:]
+        tiling, bank = chosen._tiling(shape), chosen._bank(shape)
+        rank = self.rank or chosen._rank_for(_BLUR_COMPONENTS[modes - 1], shape)
+        psfs, errors = (
+            np.broadcast_to(data.psf, (len(scene), *data.psf.shape[1:])),
+            inverse.linear_error(),
+        )
+        for channel, stage in enumerate(stages_of(report, len(scene))):
+            priors = BlurPriors(
+                self.alpha, self.gamma, self.zeta, psf=psfs[channel], error=errors[channel].item()
+            )
+            fit = Fit.start(tiling, bank, rank, priors, psf=psfs[channel])
+            fit.sweep(
+                tiling.padded(remainder[[channel]] / spread[channel]), chosen.sweeps or 1, stage
+            )
+            scene[inverse.frame][channel] += fit.blended()[0] * spread[channel]
+        return scene
 
     def _priors(self, filling: bool = False) -> Priors:
         return Priors(self.alpha, self.gamma, self.zeta, relative=filling)

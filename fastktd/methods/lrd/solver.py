@@ -8,7 +8,7 @@ import numpy as np
 
 from fastktd.kernels import fourier, lrd
 from fastktd.kernels.dense import buffer
-from fastktd.methods.lrd.filters import response, separable_parts
+from fastktd.methods.lrd.filters import largest_parts, response, separable_parts
 from fastktd.methods.lrd.priors import Priors
 from fastktd.methods.lrd.tiling import Tiling
 from fastktd.problem.sampling import probes
@@ -24,11 +24,21 @@ _BATCH_WORK = 1 << 23
 _BATCH_ENTRIES = 1 << 14
 # Tiles are fitted at unit RMS, or else float32 Grams overflow. A flatter one is scaled as this.
 _LEAST_SCALE = 1e-12
+# The solver's time grows as the square of a PSF's separable parts.
+_MOST_BLUR_PARTS = 12
 
 
-def structure(filters: Sequence[Doubles], rank: int, tile: Shape, priors: Priors) -> lrd.Structure:
+def structure(
+    filters: Sequence[Doubles], rank: int, tile: Shape, priors: Priors, psf: Doubles | None = None
+) -> lrd.Structure:
     """The tables that the kernels need. Component m·rank + r is part r of filter m."""
     parts = [[response(part, tile) for part in separable_parts(taps)] for taps in filters]
+    roles = [[(1, psf is None)] * len(own) for own in parts]
+    if psf is not None:
+        blurs = [response(part, tile) for part in largest_parts(psf, _MOST_BLUR_PARTS)]
+        for own, kinds in zip(parts, roles, strict=True):
+            kinds += [(0, True)] * (len(own) * len(blurs))
+            own += [part * blur for part in own for blur in blurs]
     counts, entries = [len(own) for own in parts], math.prod(tile)
     for name, count, most in (
         ("rank times the number of filters", rank * len(filters), MOST_COMPONENTS),
@@ -50,6 +60,7 @@ def structure(filters: Sequence[Doubles], rank: int, tile: Shape, priors: Priors
         filters=np.repeat(np.arange(len(filters)), np.multiply(counts, rank)),
         responses=responses.view(np.float32).reshape(len(responses), -1, 2),
         penalties=priors.own_weights(len(filters), tile),
+        roles=np.array([kind for own in roles for kind in own * rank], np.float32),
     )
 
 
@@ -85,9 +96,13 @@ class Fit:
         rank: int,
         priors: Priors,
         most_tiles: int | None = None,
+        psf: Doubles | None = None,
     ) -> "Fit":
-        """A fit before its first sweep, of all tiles or of `most_tiles` spread among them."""
-        shared, corners = structure(filters, rank, tiling.tile, priors), tiling.corners
+        """A fit before its first sweep, of all tiles or of `most_tiles` spread among them.
+
+        With a `psf`, the data is compared with the model blurred by it.
+        """
+        shared, corners = structure(filters, rank, tiling.tile, priors, psf), tiling.corners
         if most_tiles:
             corners = corners[probes(len(corners), most_tiles)]
         packs, first = -(-len(corners) // LANES), _start(len(filters) * rank, tiling.tile)

@@ -173,3 +173,18 @@ def test_blending_the_tiles_of_an_array_gives_it_back(seed):
     sums = np.zeros(tiling.padded_shape, np.float32)
     tiling.blend(tiling.cut(tiling.padded(values), tiling.corners), tiling.corners, sums)
     np.testing.assert_allclose(tiling.averaged(sums), values, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(9,), (6, 5), (4, 3, 5)], ids=str)
+def test_a_sweep_through_a_blur_solves_the_dense_normal_equations(shape):
+    tiles, filters = unit_tiles(shape, 1), dense_filters(len(shape))
+    psf = np.random.default_rng(3).random((3, 2, 2)[: len(shape)])
+    tiling = Tiling.of(tiles.shape, shape, [0] * len(shape))
+    fit = Fit.start(tiling, filters, 2, Priors(ALPHA, 0.3, 0.2), psf=psf)
+    expected = factors_of(fit, 0)
+    fit.sweep(tiles, 1)
+    for mode in range(len(shape)):
+        solved = reference.updated(tiles[0], filters, expected, mode, ALPHA, 0.3, 0.2, psf=psf)
+        expected = balanced(solved)
+    model = reference.outputs(filters, expected).sum(0)
+    np.testing.assert_allclose(fit.blended()[0], model, atol=3e-3)

@@ -1,0 +1,147 @@
+"""Deconvolution with groups as the prior: a linear solve and a denoising pass, by turns."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastktd.kernels.deblurring import filter_groups
+from fastktd.kernels.dense import matrices
+from fastktd.kernels.shrinking import Shrinkage, ShrinkScratch, settle
+from fastktd.methods.grouped.canvas import Canvas, fast_order, patch_on, taps
+from fastktd.methods.grouped.channels import mixed, principal_axes
+from fastktd.methods.grouped.presets import TAPER, Pass
+from fastktd.methods.grouped.shapes import Domain, dimensions, sweep_over
+from fastktd.methods.grouped.sweep import Sweep
+from fastktd.methods.grouped.variogram import Variogram
+from fastktd.methods.protocols import Quality
+from fastktd.numerics.blur import Inverse
+from fastktd.runtime import threads
+from fastktd.runtime.arrays import Array, Floats, Shape
+from fastktd.runtime.progress import Report, stages_of
+
+Span = tuple[float, float]  # in the first round and in the last; geometric between them
+
+
+@dataclass(frozen=True)
+class Rounds:
+    count: float
+    pull: Span  # toward the last estimate, in units of 1 / the Wiener filter's error variance
+    momentum: Span  # the share of its last step by which that estimate is extrapolated first
+    fresh: Span  # the solve's share in the pilot, without which lost detail could never return
+    # The spectrum of the noise that a pass removes is a sum of three, with these weights.
+    amplified: Span  # the data's noise after the solve: |H|² / (|H|² + pull)²
+    posterior: Span  # the solve's own uncertainty: 1 / (|H|² + pull)
+    white: Span  # 1 / pull
+    entries: tuple[float, float]  # in a patch, by turns
+    group: Span
+    kept: float  # the nearest share of a group, which is filtered and blended
+    fading: float  # the last of a group counts exp(−this) as much as the first
+    cover: Span
+    candidates: float
+    samples: float
+    following: float
+
+
+# From a stochastic search on simulated blurs, which traded PSNR against time.
+PICTURE = Rounds(
+    count=10, pull=(0.055, 1.5), momentum=(0.65, 1.14), fresh=(1, 0.016),
+    amplified=(0.28, 1.14), posterior=(0.18, 0.31), white=(1, 0.1),
+    entries=(64, 16), group=(50, 41), kept=0.44, fading=3.7, cover=(0.8, 1.9), candidates=740,
+    samples=33, following=0,
+)  # fmt: skip
+VOLUME = Rounds(
+    count=5, pull=(0.11, 1), momentum=(0.9, 0.85), fresh=(0.28, 0.02),
+    amplified=(0.3, 1.14), posterior=(0.3, 0.24), white=(0.32, 0.107),
+    entries=(48, 36), group=(36, 60), kept=1, fading=0.5, cover=(1.1, 0.9), candidates=320,
+    samples=54, following=0,
+)  # fmt: skip
+# Factors on the number of rounds and on the cover.
+_EFFORT: dict[Quality, tuple[float, float]] = {
+    "fast": (0.5, 0.7),
+    "balanced": (1, 1),
+    "best": (1.6, 2.5),
+}
+
+
+def _between(span: Span, share: float) -> float:
+    return span[0] ** (1 - share) * span[1] ** share
+
+
+def _patch_covariance(covariances: Floats, patch: Shape) -> Floats:
+    """The matrix for a patch's entries, from a periodic array of covariances by lag."""
+    places = np.indices(patch).reshape(len(patch), -1)
+    lags = [np.subtract.outer(along, along) for along in places]
+    # An axis that is not blurred has length 1, and no correlation.
+    linked = np.prod(
+        [(lag == 0) | (n > 1) for lag, n in zip(lags, covariances.shape, strict=True)], 0
+    )
+    return (
+        covariances[tuple(lag % n for lag, n in zip(lags, covariances.shape, strict=True))] * linked
+    )
+
+
+def filtered(
+    canvas: Canvas, sweep: Sweep, shares: Floats, kept: int, noise: Array, arrays: list[Floats],
+    report: Report,
+) -> Floats:  # fmt: skip
+    """A pass of `filter_groups` on the canvases (variances, noisy, pilot)."""
+    (_, noisy, pilot), group, size = arrays, len(shares), len(noise)
+    patch, padded = patch_on(canvas, sweep.patch, TAPER), matrices(1, size, size)[0]
+    padded[:size, :size] = noise
+    how = Shrinkage(group, group, True, False, *np.zeros(3, np.float32))
+    scratch = ShrinkScratch.of(threads.workers(), how, size)
+    sums, totals = canvas.zeros(len(noisy)), canvas.zeros(len(noisy))
+    settings = patch, shares, kept, padded, scratch
+    sweep.run(canvas, filter_groups, group, report, *settings, *arrays, sums, totals)
+    for channel, weights in enumerate(totals):
+        canvas.spread(weights, [taps(side, TAPER) for side in sweep.patch])
+        settle(noisy[channel], pilot[channel], sums[channel], weights, 1)
+    return canvas.view(sums)
+
+
+def sharpen(inverse: Inverse, quality: Quality, report: Report) -> Floats:
+    """The scene, on the grid of `inverse`."""
+    data, order = inverse.data, (0, *(axis + 1 for axis in fast_order(inverse.shape[1:])))
+    anisotropy = Variogram.of_noisy(data.values).anisotropy([axis - 1 for axis in order[1:]])
+    domain = Domain(tuple(inverse.shape[axis] for axis in order[1:]), anisotropy)
+    canvas = Canvas.of(domain.shape)
+    plan = VOLUME if dimensions(data.values.shape[1:]) == 3 else PICTURE
+    earlier = scene = inverse.start()
+    count, error = round(plan.count * _EFFORT[quality][0]), inverse.linear_error()
+    # Channels are mixed in units of their errors.
+    colours = principal_axes(np.divide(data.values, np.sqrt(error)))[1]
+    into: Array = colours / np.sqrt(error).ravel()
+    back: Array = colours.T * np.sqrt(error).reshape(-1, 1)
+    variances = canvas.holding(
+        mixed(colours**2, inverse.padded(data.variances * inverse.glare)).transpose(order)
+    )
+    for number, stage in enumerate(stages_of(report, count)):
+        now = {
+            name: _between(span, number / (count - 1))
+            for name, span in vars(plan).items()
+            if isinstance(span, tuple)
+        }
+        pull = now["pull"] / error
+        earlier, solved = scene, scene + now["momentum"] * (scene - earlier)
+        solved = inverse.solved(solved, pull)
+        arrays = [variances, canvas.holding(mixed(into, solved).transpose(order))]
+        solved += (1 - now["fresh"]) * (scene - solved)
+        arrays.append(canvas.holding(mixed(into, solved).transpose(order)))
+        del solved
+        doubt = 1 / (inverse.gains + pull)
+        noise: Array = doubt * (now["amplified"] * inverse.gains * doubt + now["posterior"])
+        noise = inverse.backward(((noise + now["white"] / pull) / error).mean(0, keepdims=True))
+        del doubt
+        entries = plan.entries[(count - 1 - number) % 2]
+        cover = now["cover"] * _EFFORT[quality][1]
+        step = Pass(entries, cover, plan.candidates, plan.samples, following=plan.following)
+        sweep = sweep_over(domain, step, number)
+        noise = _patch_covariance(noise.transpose(order)[0], sweep.patch)
+        group = min(round(now["group"]), math.prod(sweep.window))
+        shares = np.exp(-plan.fading * np.linspace(0, 1, group, dtype=np.float32))
+        kept = min(math.ceil(plan.kept * group), group)
+        scene = filtered(canvas, sweep, shares / shares.sum(), kept, noise, arrays, stage)
+        scene = np.maximum(mixed(back, scene.transpose(np.argsort(order))), data.floor, order="C")
+        del arrays
+    return scene
