@@ -13,15 +13,17 @@ from fastktd.problem.containers import unwrap
 from fastktd.problem.description import Description
 from fastktd.problem.masks import checked_mask, given_masks
 from fastktd.problem.parts import Part, Split
-from fastktd.problem.times import is_calendar, plain_name, row_times
+from fastktd.problem.times import is_calendar, numeric_time, plain_name, row_times
 from fastktd.runtime.arrays import Array, Bools
 
-_IDENTIFIER = re.compile(r"(.*[ _.-])?id|index|unnamed: 0")
+_IDENTIFIER = re.compile(r"(.*[ _.-])?id|station|index|unnamed: 0")
 
 
 def is_measured(column: pd.Series) -> bool:
     """Whether a column holds measurements, as opposed to text, times or numbers that name rows."""
     if column.dtype.kind not in "biufc":
+        return False
+    if numeric_time(column) is not None:
         return False
     names_rows = is_calendar(column.name) or _IDENTIFIER.fullmatch(plain_name(column.name))
     return not (names_rows and column.dtype.kind != "c" and (column.dropna() % 1 == 0).all())
@@ -32,7 +34,7 @@ def _stations(frame: pd.DataFrame, times: pd.Index | None) -> list[int]:
     if times is None or times.duplicated(keep=False).mean() <= 0.5:
         return []
     for place, (_, column) in enumerate(frame.items()):
-        if not is_measured(column) and column.nunique() <= times.nunique() ** 2:
+        if not is_measured(column):
             pairs = pd.MultiIndex.from_arrays([column.array, times])
             # Not exactly none, as an hour repeats each autumn. A station lasts for several rows.
             if pairs.duplicated().mean() < 0.01 and 2 * column.nunique() < len(column):

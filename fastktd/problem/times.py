@@ -1,5 +1,6 @@
 """The time of each row of a table, from its columns of dates, clock times or calendar numbers."""
 
+import re
 import warnings
 from contextlib import suppress
 from typing import Any
@@ -13,6 +14,7 @@ _DATE = (
     r"\d{4}[-/.]\d\d?([-/.]\d\d?)?\b|\d{4}-\d\d-\d\dT|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d"
 )
 _CLOCK_TIME = r"(\d\d?:\d\d(:\d\d(\.\d+)?)?|\d\d\.\d\d\.\d\d)$"
+_TIME_NAME = re.compile(r"(date|time|datetime|timestamp)(_start|_end|_utc|_s| ?[(\[].*)?")
 _SAMPLE = 100  # texts that show what a column holds
 
 
@@ -50,10 +52,26 @@ def _dates(texts: pd.Series, label: Any) -> pd.Series | None:
     return readings[best]
 
 
+def numeric_time(column: pd.Series) -> pd.Series | None:
+    """A column of numbers that is named as a time, if it reads as 20240131 does or only rises."""
+    if column.dtype.kind not in "iuf" or not _TIME_NAME.fullmatch(plain_name(column.name)):
+        return None
+    known = column.dropna().astype(float)
+    for digits, pattern in ((8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
+        if (known // 10 ** (digits - 4)).between(1800, 2200).all() and (known % 1 == 0).all():
+            with suppress(ValueError):
+                return pd.to_datetime(column.astype("Int64").astype("string"), format=pattern, utc=True)
+    if not known.is_monotonic_increasing or known.nunique() < 2:
+        return None  # perhaps a measured duration
+    steps = known.diff()
+    # Only the ratios of the steps matter, so the usual one is called a second.
+    return pd.to_timedelta((column.astype(float) - known.iloc[0]) / steps[steps > 0].median(), "s").dt.round("ms")
+
+
 def _as_time(column: pd.Series) -> pd.Series | None:
     """`column` as instants or as durations, if it holds either."""
     if column.dtype.kind in "biufc":
-        return None
+        return numeric_time(column)
     if column.dtype.kind == "m":
         return pd.to_timedelta(column)
     if column.dtype.kind == "M":

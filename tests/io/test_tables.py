@@ -70,6 +70,8 @@ SAVED = {
     "total": lambda t: t + "Total,,300.5,90000\n",
     "day first": lambda t: re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3/\2/\1", t),
     "month first": lambda t: re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\2/\3/\1", t),
+    "compact dates": lambda t: re.sub(r"(\d{4})-(\d\d)-(\d\d) (\d\d):", r"\1\2\3\4", t),
+    "blank lines between": lambda t: t.replace("\n", "\r\r\n"),
     "date and clock": lambda t: t.replace(" ", ",").replace("time", "date,clock"),
     "newest first": lambda t: "".join([t.splitlines(True)[0], *t.splitlines(True)[:0:-1]]),
     "awkward text": lambda t: t.replace("Oslo", '"a, ""b""\nc"', 3).replace("Oslo", '5" x', 1),
@@ -86,9 +88,10 @@ def test_a_file_as_people_save_it_gets_the_same_fills_and_keeps_every_other_byte
     assert result == (expected if isinstance(expected, bytes) else expected.encode())
 
 
-def test_words_among_numbers_stay(run):
-    result, said = completed(run, table("trace"))
-    assert b",trace," in result
+@pytest.mark.parametrize("word", ["trace", "#DIV/0!"])
+def test_words_among_numbers_stay(run, word):
+    result, said = completed(run, table(word))
+    assert f",{word},".encode() in result
     assert b",\n" not in result
     assert "text among numbers, from line 22" in said
 
@@ -125,11 +128,11 @@ def test_columns_picks_what_changes(run):
 
 def test_denoising_spares_what_names_the_rows(run):
     noise = np.random.default_rng(0).normal(0, 1, (2, 60))
-    frame = pd.DataFrame({"hour": HOURS % 24, "code": "00501", "a": WARMTH + noise[0]})
+    frame = pd.DataFrame({"hour": HOURS % 24, "code": "00501", "time (s)": np.cumsum(noise[0] ** 2), "a": WARMTH + noise[0]})
     frame.assign(b=WARMTH + noise[1]).round(2).to_csv("a.tsv", sep="\t")
     run("denoise a.tsv --sigma 1 -o out")
     before, after = (pd.read_csv(path, sep="\t", dtype=str) for path in ("a.tsv", "out/a.tsv"))
-    assert after.iloc[:, :3].equals(before.iloc[:, :3])
+    assert after.iloc[:, :4].equals(before.iloc[:, :4])
     assert np.std(after.a.astype(float) - WARMTH) < 0.85 * noise[0].std()
 
 

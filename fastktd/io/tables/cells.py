@@ -41,7 +41,7 @@ class Cells:
             encoding = "utf-16-be" if text.startswith(codecs.BOM_UTF16_BE) else encoding
             text = text.decode(encoding).encode()
         sample = text[: text.find(b"\n", _SAMPLE_BYTES) + 1 or 8 * _SAMPLE_BYTES].decode("latin-1")
-        dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(",;\t|"))
+        dialect = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=list(",;\t|"))
         separator = (dialect and dialect.delimiter) or ","
         start = len(codecs.BOM_UTF8) * text.startswith(codecs.BOM_UTF8)
         return cls(text, encoding, separator, *find_cells(text, separator, start))

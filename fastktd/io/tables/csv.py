@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from fastktd.io.content import Content
 from fastktd.io.limits import Admit
-from fastktd.io.tables import as_content, places_of
+from fastktd.io.tables import as_content, places_of, rounded
 from fastktd.io.tables.cells import Cells
-from fastktd.io.tables.numbers import GAPS, NUMERAL, decimal_mark, evenly, parsed, spelt
+from fastktd.io.tables.numbers import GAPS, NUMERAL, decimal_mark, evenly, notation, parsed, spelt
 from fastktd.problem.frames import changed
 from fastktd.runtime.arrays import Array, Bools
 
@@ -55,7 +55,7 @@ def _header(head: list[list[str]], width: int) -> tuple[int | None, int]:
         0 if row[0].startswith("#") and not row[1:] else n
         for row, n in zip(head, words, strict=True)
     ]
-    # Up to two rows of numbers in a row: words below those are notes in the data.
+    # Once several rows in turn hold numbers, the data has begun, and words are notes in it.
     is_data = [n in full and 2 * sum(map(_is_numeral, r)) > len(r) for n, r in enumerate(under)]
     begun = next((n for n in range(len(head)) if sum(is_data[n : n + 8]) == 8), len(head))
     header = max(range(begun), key=lambda n: (words[n], n in full), default=0)
@@ -80,7 +80,9 @@ def _header(head: list[list[str]], width: int) -> tuple[int | None, int]:
 def _data_rows(cells: Cells, first: int, width: int) -> Array:
     """The first cell of each row of data. Blank lines, comments and a total are passed over."""
     starts, widths = cells.rows[first:-1], np.diff(cells.rows[first:])
-    for row in np.flatnonzero(widths != width).tolist():
+    odd = np.flatnonzero(widths != width)
+    blank = (widths[odd] == 1) & (pc.binary_length(cells.texts(starts[odd])).to_numpy() == 0)
+    for row in odd[~blank].tolist():
         texts = _row(cells, first + row)
         is_cut = row + 1 == len(starts) and not cells.text.endswith((b"\n", b"\r"))
         is_prose = texts[0].startswith("#") or not (texts[1:] or is_cut or _is_numeral(texts[0]))
@@ -108,13 +110,15 @@ def _column(
     sample = texts.take(evenly(np.arange(len(texts))))
     sample = [text for text in cells.decoded(sample) if text not in GAPS]
     is_code = any(re.fullmatch(r"0\d{3,}", text) for text in sample)  # such as a postcode
-    if is_code or sum(map(_is_word, sample)) > 0.9 * len(sample):
+    # Rain may be mostly "trace", but words with digits in them are names or dates.
+    weight = sum(1.8 if re.search(r"\d", text) else 1 for text in filter(_is_word, sample))
+    if is_code or weight > 0.9 * len(sample):
         distinct = texts.dictionary_encode()
         labels = [unicodedata.normalize("NFC", t) for t in cells.decoded(distinct.dictionary)]
         codes, kinds = pd.factorize(pd.Series(labels).mask(lambda label: label == ""))
         return pd.Categorical.from_codes(codes[distinct.indices], kinds), np.zeros(len(texts), bool)
     values, words = parsed(texts, mark)
-    unread = pc.match_substring_regex(texts.filter(words), r"\pN")
+    unread = pc.match_substring_regex(texts.filter(words), r"^([^#].*)?\pN")  # not #DIV/0!
     if strict and unread.true_count:
         number = numbers[words][pc.index(unread, True).as_py()]
         raise ValueError(
@@ -180,12 +184,16 @@ def write(path: Path, content: Content, suffix: str) -> list[str]:
     new = changed(old, content.data)
     texts = [pa.array([], pa.large_string())]
     for column in np.flatnonzero(new.any(0)):
-        before, after = old[:, column], content.data[new[:, column], column]
+        before, after = old[:, column], content.data[:, column]
         known = np.isfinite(before) & (before != content.nodata)
-        models = cells.texts(
-            evenly(rows[known if known.any() else np.isfinite(before)]) + places[column]
-        )
-        texts.append(spelt(after, models, mark, content.nodata))
+        if not known.any():  # a column with nothing in it stays so
+            new[:, column] = False
+            continue
+        style, decimals = notation(cells.texts(evenly(rows[known]) + places[column]), mark)
+        if decimals is not None:
+            after = rounded(after, decimals, content.nodata)
+            new[:, column] &= after != before
+        texts.append(spelt(after[new[:, column]], style, mark))
     order = (np.cumsum(new.T).reshape(new.T.shape).T - 1)[new]  # from columns to the file's order
     numbers = (rows[:, None] + places)[new]
     path.write_bytes(cells.replaced(numbers, pa.concat_arrays(texts).take(order)))

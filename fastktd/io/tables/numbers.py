@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastktd.io.tables import rounded
 from fastktd.runtime.arrays import Array, Bools
 
 #: The spellings of a gap.
@@ -66,8 +65,8 @@ def parsed(texts: pa.Array, mark: str) -> tuple[Array, Bools]:
     return values.to_numpy(zero_copy_only=False), words
 
 
-def spelt(values: Array, models: pa.Array, mark: str, nodata: float | None) -> pa.Array:
-    """`values` with the precision and notation of `models`, which are numbers of their column."""
+def notation(models: pa.Array, mark: str) -> tuple[str, int | None]:
+    """The format of `models`, which are numbers of one column; and its decimals, if it is fixed."""
     texts = _with_points(pc.unique(models), mark).to_pylist()
     numbers = [Decimal(text).as_tuple() for text in texts]
     numbers = [
@@ -78,11 +77,13 @@ def spelt(values: Array, models: pa.Array, mark: str, nodata: float | None) -> p
     digits = max(len(number.digits) for number in numbers)
     letters = [letter for text in texts for letter in "eE" if letter in text]
     if len(letters) == len(texts):
-        style = f"%.{digits - 1}{letters[0]}"
-    elif letters:
-        style = f"%.{max(digits, 6)}g"
-    else:
-        style, values = f"%.{decimals}f", rounded(values, decimals, nodata)
+        return f"%.{digits - 1}{letters[0]}", None
+    if any("e-" in text.lower() for text in texts):  # as %g writes small numbers
+        return f"%.{max(digits, 6)}g", None
+    return f"%.{decimals}f", decimals
+
+
+def spelt(values: Array, style: str, mark: str) -> pa.Array:
     distinct = pa.array(values).dictionary_encode()
     new = pa.array(map(style.__mod__, distinct.dictionary.to_numpy().tolist()), pa.large_string())
     return pc.replace_substring(new, ".", mark).take(distinct.indices)
