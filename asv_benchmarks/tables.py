@@ -24,7 +24,9 @@ class LargeCsv:
     def setup_cache(self):
         rng = np.random.default_rng(0)
         causes = np.sin(np.arange(_ROWS)[:, None] / [229, 1604, 37])
-        values = 100 + causes @ rng.normal(0, 10, (3, _COLUMNS)) + rng.normal(size=(_ROWS, _COLUMNS))
+        values = (
+            100 + causes @ rng.normal(0, 10, (3, _COLUMNS)) + rng.normal(size=(_ROWS, _COLUMNS))
+        )
         frame = pd.DataFrame(np.where(rng.random(values.shape) < 0.1, np.nan, values).round(2))
         frame.index = pd.date_range("2020-01-01", periods=_ROWS, freq="min", name="time")
         frame.add_prefix("sensor").assign(site="north").to_csv("large.csv")
@@ -49,7 +51,9 @@ class LargeCsv:
         return np.diff(stamps)
 
     def time_read(self, folder, verb):
-        formats.format_of(folder / "large.csv").read(folder / "large.csv", None, limits.bytes_needed)
+        formats.format_of(folder / "large.csv").read(
+            folder / "large.csv", None, limits.bytes_needed
+        )
 
     def track_share_of_reading_and_writing(self, folder, verb):
         reading, restoring, writing = self._seconds(folder / "large.csv", verb)

@@ -13,7 +13,7 @@ import numpy as np
 import fastktd
 from fastktd.cli.console import explaining_compilation
 from fastktd.cli.escaping import escaped
-from fastktd.kernels.cells import find_cells
+from fastktd.kernels.cells import find_cells, plain_numbers, with_numbers
 from fastktd.methods.protocols import Quality
 from fastktd.methods.rows import autoregression, mixture
 from fastktd.runtime import cache, parallel
@@ -46,6 +46,12 @@ def _with_gaps(data: Array) -> Iterator[Array]:
     yield holed
 
 
+def _edit_cells() -> None:
+    offsets, rows = find_cells(b"1", ",")
+    values = plain_numbers(b"1", offsets, rows[:1], 1, ",", ".")
+    with_numbers(b"1", offsets, rows[:1], np.zeros((1, 3), np.int64), values, ",", ".")
+
+
 def _calls() -> Iterator[Callable[[], object]]:
     for shape, channel_axis in _SHAPES.items():
         noisy = _noisy_waves(shape)
@@ -55,7 +61,7 @@ def _calls() -> Iterator[Callable[[], object]]:
             for holed in _with_gaps(noisy):
                 yield partial(fastktd.complete, holed, **options)
             yield partial(fastktd.complete, holed, 0.1, **options)
-    yield partial(find_cells, b"1,2", ",")
+    yield _edit_cells
     picture = _noisy_waves((48, 48))
     yield partial(fastktd.enhance, picture)
     yield partial(fastktd.complete, picture, missing=np.tri(48, k=-12), texture=True)

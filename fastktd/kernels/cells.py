@@ -1,11 +1,17 @@
-"""Where the cells of a CSV file lie. Parsers give the cells' values, but not their places."""
+"""Finding and replacing the cells of a CSV file. Parsers do not say where a cell lies."""
+
+import math
+from functools import partial
 
 import numpy as np
 
 from fastktd.runtime.arrays import Array
-from fastktd.runtime.compiling import compiled
+from fastktd.runtime.compiling import compiled, step
 
 _QUOTE, _SPACE, _LF, _CR = b'" \n\r'
+_ZERO, _PLUS, _MINUS = b"0+-"
+_EXACT_DIGITS = 15  # that a float holds
+_LONGEST = 32  # bytes in a number that is written, with its quotes
 
 
 @compiled
@@ -41,11 +47,134 @@ def find_cells(text: bytes, separator: str, start: int = 0) -> tuple[Array, Arra
 
     A cell includes the separator or line end that follows it.
     """
-    lines = text.count(b"\n") + text.count(b"\r") + 2
-    cells = np.empty(lines + text.count(separator.encode()), np.int64)
-    rows = np.empty(lines, np.int64)
+    source = np.frombuffer(text, np.uint8)
+    # Only the entries that are written take memory.
+    cells, rows = (np.empty(len(text) + 2, np.int64) for _ in range(2))
     cells[0], rows[0] = start, 0
-    cell, row = _scan(np.frombuffer(text, np.uint8), start, ord(separator), cells, rows)
+    cell, row = _scan(source, start, ord(separator), cells, rows)
     if row < 0:
         raise ValueError("a quote is never closed, so the file may be cut short")
     return cells[: cell + 1], rows[: row + 1]
+
+
+@step
+def _ends_cell(byte: int, separator: int) -> bool:
+    return (byte == separator) | (byte == _LF) | (byte == _CR)
+
+
+@partial(compiled, fastmath=False)  # so that the division is correctly rounded
+def _parse(text: Array, offsets: Array, rows: Array, separator: int, mark: int, out: Array) -> None:
+    for row in range(rows.size):
+        for column in range(len(out)):
+            at, stop = offsets[rows[row] + column], offsets[rows[row] + column + 1]
+            negative = at < stop and text[at] == _MINUS
+            at += negative
+            digits, count, divisor, marked = 0, 0, 1.0, False
+            while at < stop and count < _EXACT_DIGITS:
+                if _ZERO <= text[at] < _ZERO + 10:
+                    digits, count = 10 * digits + text[at] - _ZERO, count + 1
+                    divisor *= 10.0 if marked else 1.0
+                elif text[at] == mark and mark != separator and not marked:
+                    marked = True
+                else:
+                    break
+                at += 1
+            is_plain = count > 0 and (at == stop or _ends_cell(text[at], separator))
+            out[column, row] = (-digits if negative else digits) / divisor if is_plain else np.nan
+
+
+def plain_numbers(
+    text: bytes, offsets: Array, rows: Array, width: int, separator: str, mark: str
+) -> Array:
+    """Columns × rows: each cell's value if it is as plain as -12.5, and otherwise NaN."""
+    out = np.empty((width, len(rows)))
+    _parse(np.frombuffer(text, np.uint8), offsets, rows, ord(separator), ord(mark), out)
+    return out
+
+
+@step
+def _put_digits(out: Array, at: int, number: int, fewest: int, decimals: int, mark: int) -> int:
+    """Write `number`, with `mark` before its last `decimals` digits; returns where it ends."""
+    count, rest = 0, number
+    while rest or count < fewest:
+        count, rest = count + 1, rest // 10
+    place = end = at + count + (decimals > 0)
+    for digit in range(count):
+        place -= 1
+        out[place], number = _ZERO + number % 10, number // 10
+        if digit + 1 == decimals:
+            place -= 1
+            out[place] = mark
+    return end
+
+
+@step
+def _put_number(out: Array, at: int, value: float, decimals: int, letter: int, mark: int) -> int:
+    """As "%.*f"; or as "%.*e", given the exponent's `letter`."""
+    if value < 0:
+        out[at], at, value = _MINUS, at + 1, -value
+    exponent = math.floor(math.log10(value)) if letter and value > 1e-300 else 0
+    digits = round((value / 10.0**exponent if exponent else value) * 10.0**decimals)
+    if letter and digits >= 10 ** (decimals + 1):
+        digits, exponent = digits // 10, exponent + 1
+    at = _put_digits(out, at, digits, decimals + 1, decimals, mark)
+    if not letter:
+        return at
+    out[at], out[at + 1] = letter, _MINUS if exponent < 0 else _PLUS
+    return _put_digits(out, at + 2, abs(exponent), 2, 0, mark)
+
+
+@compiled
+def _replace(
+    text: Array,
+    offsets: Array,
+    rows: Array,
+    columns: Array,
+    values: Array,
+    separator: int,
+    mark: int,
+    out: Array,
+) -> int:
+    at = done = 0
+    for row in range(rows.size):
+        for column in range(len(columns)):
+            value = values[column, row]
+            if math.isnan(value):
+                continue
+            cell = rows[row] + columns[column, 0]
+            start, stop = offsets[cell], offsets[cell + 1]
+            while start < stop and text[start] == _SPACE:
+                start += 1
+            while start < stop and _ends_cell(text[stop - 1], separator):
+                stop -= 1
+            for i in range(done, start):
+                out[at + i - done] = text[i]
+            at, done = at + start - done, stop
+            quoted = mark == separator or (start < stop and text[start] == _QUOTE)
+            out[at] = _QUOTE  # overwritten if the cell has none
+            at = _put_number(out, at + quoted, value, columns[column, 1], columns[column, 2], mark)
+            out[at] = _QUOTE
+            at += quoted
+    for i in range(done, text.size):
+        out[at + i - done] = text[i]
+    return at + text.size - done
+
+
+def with_numbers(
+    text: bytes,
+    offsets: Array,
+    rows: Array,
+    columns: Array,
+    values: Array,
+    separator: str,
+    mark: str,
+) -> memoryview:
+    """`text` with `values`, columns × rows, in its cells; NaN leaves one. Quotes stay.
+
+    `rows` holds the number of each row's first cell. `columns` holds, for each, its place in a row,
+    its decimals, and its exponent's letter or else 0. No number may need over 18 digits.
+    """
+    out = np.empty(len(text) + _LONGEST * (np.count_nonzero(values == values) + 1), np.uint8)
+    source = np.frombuffer(text, np.uint8)
+    size = _replace(source, offsets, rows, columns, values, ord(separator), ord(mark), out)
+    return out[:size].data

@@ -57,15 +57,24 @@ def numeric_time(column: pd.Series) -> pd.Series | None:
     if column.dtype.kind not in "iuf" or not _TIME_NAME.fullmatch(plain_name(column.name)):
         return None
     known = column.dropna().astype(float)
-    for digits, pattern in ((8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
+    for digits, pattern in (
+        (8, "%Y%m%d"),
+        (10, "%Y%m%d%H"),
+        (12, "%Y%m%d%H%M"),
+        (14, "%Y%m%d%H%M%S"),
+    ):
         if (known // 10 ** (digits - 4)).between(1800, 2200).all() and (known % 1 == 0).all():
             with suppress(ValueError):
-                return pd.to_datetime(column.astype("Int64").astype("string"), format=pattern, utc=True)
+                return pd.to_datetime(
+                    column.astype("Int64").astype("string"), format=pattern, utc=True
+                )
     if not known.is_monotonic_increasing or known.nunique() < 2:
         return None  # perhaps a measured duration
     steps = known.diff()
     # Only the ratios of the steps matter, so the usual one is called a second.
-    return pd.to_timedelta((column.astype(float) - known.iloc[0]) / steps[steps > 0].median(), "s").dt.round("ms")
+    return pd.to_timedelta(
+        (column.astype(float) - known.iloc[0]) / steps[steps > 0].median(), "s"
+    ).dt.round("ms")
 
 
 def _as_time(column: pd.Series) -> pd.Series | None:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fastktd.kernels.cells import find_cells
+from fastktd.kernels.cells import find_cells, plain_numbers, with_numbers
 
 HOURS = np.arange(60)
 TIMES = pd.Timestamp("2024-02-01") + pd.to_timedelta(HOURS, "h")
@@ -128,7 +128,14 @@ def test_columns_picks_what_changes(run):
 
 def test_denoising_spares_what_names_the_rows(run):
     noise = np.random.default_rng(0).normal(0, 1, (2, 60))
-    frame = pd.DataFrame({"hour": HOURS % 24, "code": "00501", "time (s)": np.cumsum(noise[0] ** 2), "a": WARMTH + noise[0]})
+    frame = pd.DataFrame(
+        {
+            "hour": HOURS % 24,
+            "code": "00501",
+            "time (s)": np.cumsum(noise[0] ** 2),
+            "a": WARMTH + noise[0],
+        }
+    )
     frame.assign(b=WARMTH + noise[1]).round(2).to_csv("a.tsv", sep="\t")
     run("denoise a.tsv --sigma 1 -o out")
     before, after = (pd.read_csv(path, sep="\t", dtype=str) for path in ("a.tsv", "out/a.tsv"))
@@ -178,6 +185,28 @@ def test_cells_lie_where_the_csv_module_finds_them():
             rows
         ).tolist()
         assert np.diff(starts).tolist() == [shape[1]] * shape[0]
+
+
+@pytest.mark.parametrize("style", ["%.0f", "%.3f", "%.9f", "%.0e", "%.4E"])
+def test_numbers_are_spelt_as_python_spells_them(style):
+    rng, letter = np.random.default_rng(0), 0 if style[-1] == "f" else ord(style[-1])
+    values = rng.normal(size=500) * 10.0 ** rng.integers(*(-150, 150) if letter else (-4, 4), 500)
+    values[:3] = 0, 9.999999, 1000
+    text = b"x;NA\r\n" * 500
+    offsets, rows = find_cells(text, ";")
+    columns = np.array([[1, int(style[2]), letter]])
+    result = with_numbers(text, offsets, rows[:-1], columns, values[None], ";", ",")
+    assert str(result, "ascii") == "".join(f"x;{style % v}\r\n" for v in values).replace(".", ",")
+
+
+def test_plain_numbers_are_read_exactly_and_nothing_else_is():
+    rng = np.random.default_rng(0)
+    plain = [f"{rng.normal(0, 1000):.{rng.integers(11)}f}" for _ in range(500)] + [".5", "5."]
+    others = ["", "-", ".", "1.2.3", "1e3", "12-3", "1 2", "0.1234567890123456"]
+    text = ",".join(plain + others).encode()
+    offsets, rows = find_cells(text, ",")
+    values = plain_numbers(text, offsets, rows[:1], rows[1], ",", ".").ravel()
+    np.testing.assert_array_equal(values, [*map(float, plain), *[np.nan] * len(others)])
 
 
 def test_parquet_keeps_its_schema_and_layout(run):

@@ -60,8 +60,8 @@ def as_content(
 
 
 def rounded(values: Array, decimals: int, nodata: float | None) -> Array:
-    """`values` to so many decimals, none of them `nodata` or a negative zero."""
-    result = np.round(values, decimals) + 0.0
+    """`values` to so many decimals, none of them `nodata`."""
+    result = np.round(values, decimals)
     hits = result == (np.nan if nodata is None else nodata)
     result[hits] += np.where(values[hits] < result[hits], -1, 1) * 10.0**-decimals
     return result

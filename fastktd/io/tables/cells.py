@@ -4,17 +4,17 @@ import codecs
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import chardet
 import clevercsv
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastktd.kernels.cells import find_cells
+from fastktd.kernels.cells import find_cells, with_numbers
 from fastktd.runtime.arrays import Array
 
-_SAMPLE_BYTES = 1 << 15  # from which the encoding and the separator are told
+_SAMPLE_BYTES = 1 << 13  # from which the encoding and the separator are told
 
 
 def _is_wide(encoding: str) -> bool:
@@ -36,51 +36,31 @@ class Cells:
         text = path.read_bytes()
         if bytes(256) in text:
             raise ValueError("it holds a run of zeros, so it is damaged or is not text")
-        encoding = chardet.detect(text, max_bytes=_SAMPLE_BYTES)["encoding"] or "utf-8"
+        encoding = chardet.detect(text, max_bytes=8 * _SAMPLE_BYTES)["encoding"] or "utf-8"
         if _is_wide(encoding):  # Python would write a big-endian file back as little-endian
             encoding = "utf-16-be" if text.startswith(codecs.BOM_UTF16_BE) else encoding
             text = text.decode(encoding).encode()
-        sample = text[: text.find(b"\n", _SAMPLE_BYTES) + 1 or 8 * _SAMPLE_BYTES].decode("latin-1")
+        sample = text[: text.find(b"\n", _SAMPLE_BYTES) + 1 or 32 * _SAMPLE_BYTES].decode("latin-1")
         dialect = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=list(",;\t|"))
         separator = (dialect and dialect.delimiter) or ","
         start = len(codecs.BOM_UTF8) * text.startswith(codecs.BOM_UTF8)
         return cls(text, encoding, separator, *find_cells(text, separator, start))
 
-    def _raw(self, numbers: Array) -> pa.Array:
-        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.text)]
-        cells = pa.Array.from_buffers(pa.large_string(), len(self.offsets) - 1, buffers)
-        return cells.take(numbers)
-
     def texts(self, numbers: Array) -> pa.Array:
         """Cells without their quotes and padding. They are not decoded."""
-        return pc.ascii_trim(self._raw(numbers), f'" \t\r\n\0{self.separator}')
+        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.text)]
+        cells = pa.Array.from_buffers(pa.large_string(), len(self.offsets) - 1, buffers)
+        return pc.ascii_trim(cells.take(numbers), f'" \t\r\n\0{self.separator}')
 
     def decoded(self, texts: pa.Array) -> list[str]:
         encoding = "utf-8" if _is_wide(self.encoding) or self.encoding == "ascii" else self.encoding
         binary = texts.view(pa.large_binary()).to_pylist()
-        return [text.decode(encoding, "backslashreplace") for text in binary]
+        return [normalize("NFC", text.decode(encoding, "backslashreplace")) for text in binary]
 
     def line(self, number: Any) -> int:
         return len(self.text[: self.offsets[number] + 1].splitlines())
 
-    def replaced(self, numbers: Array, texts: pa.Array) -> bytes | memoryview:
-        """The file with `texts` in the cells `numbers`, which ascend. Quotes and indents stay."""
-        raw = pc.ascii_rtrim(self._raw(numbers), f"\r\n{self.separator}")
-        stops = self.offsets[numbers] + pc.binary_length(raw).to_numpy()
-        raw = pc.ascii_ltrim(raw, " ")
-        starts = stops - pc.binary_length(raw).to_numpy()
-        quoted = pc.or_(pc.starts_with(raw, '"'), pc.match_substring(texts, self.separator))
-        if quoted.true_count:
-            quote, nothing = (pa.scalar(text, texts.type) for text in ('"', ""))
-            texts = pc.if_else(
-                quoted, pc.binary_join_element_wise(quote, texts, quote, nothing), texts
-            )
-        # The file's pieces are kept and replaced by turns, and the new texts follow them.
-        edges = np.concatenate([[0], np.stack([starts, stops], 1).ravel(), [len(self.text)]])
-        buffers = [None, pa.py_buffer(edges), pa.py_buffer(self.text)]
-        pieces = pa.Array.from_buffers(texts.type, len(edges) - 1, buffers)
-        order = np.arange(len(pieces))
-        order[1::2] = len(pieces) + np.arange(len(texts))
-        joined = pa.concat_arrays([pieces, texts]).take(order)
-        text = memoryview(joined.buffers()[2])[: pc.sum(pc.binary_length(joined)).as_py()]
+    def replaced(self, rows: Array, columns: Array, values: Array, mark: str) -> bytes | memoryview:
+        """The file with new numbers, as `with_numbers` takes them."""
+        text = with_numbers(self.text, self.offsets, rows, columns, values, self.separator, mark)
         return str(text, "utf-8").encode(self.encoding) if _is_wide(self.encoding) else text

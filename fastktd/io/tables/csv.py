@@ -1,10 +1,10 @@
 """CSV and TSV: which lines are the table, and which of its columns are numbers."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,18 +15,19 @@ from fastktd.io.content import Content
 from fastktd.io.limits import Admit
 from fastktd.io.tables import as_content, places_of, rounded
 from fastktd.io.tables.cells import Cells
-from fastktd.io.tables.numbers import GAPS, NUMERAL, decimal_mark, evenly, notation, parsed, spelt
+from fastktd.io.tables.numbers import GAPS, NUMERAL, decimal_mark, evenly, notation, parsed
+from fastktd.kernels.cells import plain_numbers
 from fastktd.problem.frames import changed
 from fastktd.runtime.arrays import Array, Bools
 
-_HEAD_ROWS, _HEAD_COLUMNS = 500, 64  # among which the header and the decimal mark are found
+_HEAD_ROWS, _HEAD_COLUMNS = 200, 64  # among which the header and the decimal mark are found
+_TYPICAL = 300  # cells that show whether a column holds numbers
 _BYTES_A_CELL = 4  # at the least, for reckoning memory before the cells are counted
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average)\b", re.IGNORECASE)
 
 
 def _row(cells: Cells, row: int, most: int | None = None) -> list[str]:
-    texts = cells.texts(np.arange(cells.rows[row], cells.rows[row + 1])[:most])
-    return [unicodedata.normalize("NFC", text) for text in cells.decoded(texts)]
+    return cells.decoded(cells.texts(np.arange(cells.rows[row], cells.rows[row + 1])[:most]))
 
 
 def _is_numeral(text: str) -> bool:
@@ -103,22 +104,28 @@ def _data_rows(cells: Cells, first: int, width: int) -> Array:
 
 
 def _column(
-    cells: Cells, numbers: Array, name: str, mark: str, strict: bool
-) -> tuple[Array | pd.Categorical, Bools]:
-    """A column as numbers, with the cells that are words among them; or else as text."""
-    texts = cells.texts(numbers)
-    sample = texts.take(evenly(np.arange(len(texts))))
+    cells: Cells, numbers: Array, values: Array, name: str, mark: str, strict: bool
+) -> tuple[Any, Bools]:
+    """A column as numbers, with the cells that are words among them; or else as text.
+
+    `values` holds the plain numbers already, and gets the rest.
+    """
+    sample, words = cells.texts(evenly(numbers, _TYPICAL)), np.zeros(len(numbers), bool)
     sample = [text for text in cells.decoded(sample) if text not in GAPS]
     is_code = any(re.fullmatch(r"0\d{3,}", text) for text in sample)  # such as a postcode
     # Rain may be mostly "trace", but words with digits in them are names or dates.
     weight = sum(1.8 if re.search(r"\d", text) else 1 for text in filter(_is_word, sample))
     if is_code or weight > 0.9 * len(sample):
-        distinct = texts.dictionary_encode()
-        labels = [unicodedata.normalize("NFC", t) for t in cells.decoded(distinct.dictionary)]
-        codes, kinds = pd.factorize(pd.Series(labels).mask(lambda label: label == ""))
-        return pd.Categorical.from_codes(codes[distinct.indices], kinds), np.zeros(len(texts), bool)
-    values, words = parsed(texts, mark)
-    unread = pc.match_substring_regex(texts.filter(words), r"^([^#].*)?\pN")  # not #DIV/0!
+        texts = cells.texts(numbers)
+        if pc.string_is_ascii(texts).false_count:
+            distinct = texts.dictionary_encode()
+            texts = pa.array(cells.decoded(distinct.dictionary)).take(distinct.indices)
+        labels = pc.if_else(pc.equal(texts, ""), None, texts)
+        return pd.array(labels, "string[pyarrow]"), words
+    odd = np.flatnonzero(np.isnan(values))
+    texts = cells.texts(numbers[odd])
+    values[odd], words[odd] = parsed(texts, mark)
+    unread = pc.match_substring_regex(texts.filter(words[odd]), r"^([^#].*)?\pN")  # not #DIV/0!
     if strict and unread.true_count:
         number = numbers[words][pc.index(unread, True).as_py()]
         raise ValueError(
@@ -150,19 +157,22 @@ def read(
     names = [(given[place:] or [""])[0] or str(place + 1) for place in range(width)]
     mark = decimal or decimal_mark((text for row in head[first:] for text in row), cells.separator)
     rows, labels = _data_rows(cells, first, width), places_of(by, names)
+    plain = plain_numbers(cells.text, cells.offsets, rows, width, cells.separator, mark)
     found = [
-        _column(cells, rows + place, name, mark, not columns and place not in labels)
+        _column(cells, rows + place, plain[place], name, mark, not columns and place not in labels)
         for place, name in enumerate(names)
     ]
     frame = pd.DataFrame({place: values for place, (values, _) in enumerate(found)}, copy=False)
-    words, held = np.stack([words for _, words in found], 1), frame.notna().to_numpy()
+    words, held = np.stack([words for _, words in found]).T, frame.notna().to_numpy()
     if given and held[:, len(given) :].any():
         raise ValueError(
             f"line {cells.line(cells.rows[header])} names {len(given)} columns, but the rows have "
             f"{width} cells between {cells.separator!r}; give each a name, or quote decimal commas"
         )
-    if any(kind == "category" for kind in frame.dtypes):  # else an empty row is a lost sample
-        used = held.any(1)
+    used = held.any(1) | words.any(1)
+    if not used.all() and any(
+        kind.kind != "f" for kind in frame.dtypes
+    ):  # else it is a lost sample
         frame, words, rows = frame[used], words[used], rows[used]
     frame.columns = pd.Index(names)
     unnamed = [place for place in range(width) if not any(given[place : place + 1])]
@@ -181,20 +191,17 @@ def read(
 
 def write(path: Path, content: Content, suffix: str) -> list[str]:
     (cells, rows, mark), places, old = content.native
-    new = changed(old, content.data)
-    texts = [pa.array([], pa.large_string())]
-    for column in np.flatnonzero(new.any(0)):
-        before, after = old[:, column], content.data[:, column]
-        known = np.isfinite(before) & (before != content.nodata)
-        if not known.any():  # a column with nothing in it stays so
-            new[:, column] = False
-            continue
-        style, decimals = notation(cells.texts(evenly(rows[known]) + places[column]), mark)
-        if decimals is not None:
-            after = rounded(after, decimals, content.nodata)
-            new[:, column] &= after != before
-        texts.append(spelt(after[new[:, column]], style, mark))
-    order = (np.cumsum(new.T).reshape(new.T.shape).T - 1)[new]  # from columns to the file's order
-    numbers = (rows[:, None] + places)[new]
-    path.write_bytes(cells.replaced(numbers, pa.concat_arrays(texts).take(order)))
+    values, columns = np.full(old.T.shape, np.nan), np.zeros((len(places), 3), np.int64)
+    for column, (before, after) in enumerate(zip(old.T, content.data.T, strict=True)):
+        new = changed(before, after)
+        known = np.isfinite(before) & (
+            before != (np.nan if content.nodata is None else content.nodata)
+        )
+        if new.any() and known.any():  # a column with nothing in it stays so
+            models = cells.texts(evenly(rows[known]) + places[column])
+            decimals, letter = notation(models, mark, np.abs(after).max(initial=0, where=new))
+            after = after if letter else rounded(after, decimals, content.nodata)
+            np.copyto(values[column], after, where=new & (after != before))
+            columns[column] = places[column], decimals, letter
+    path.write_bytes(cells.replaced(rows, columns, values, mark))
     return []

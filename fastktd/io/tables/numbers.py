@@ -1,5 +1,6 @@
 """Numbers as a table's cells spell them."""
 
+import math
 import re
 from collections.abc import Iterable
 from decimal import Decimal
@@ -35,6 +36,7 @@ _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 NUMERAL = r"^[-+(−]?(\d*[.,]?\d+|\d+\.|\d{1,3}([^\d:/-]{1,3}\d{3})+([.,]\d+)?)([eE][-+]?\d+)?[-)]?$"
 _MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SAMPLE = 2000  # cells that show a column's precision
+_MOST_DIGITS = 17
 _SURE_DIGITS = 13  # further ones are binary rounding, as in 12.658579999999999
 
 
@@ -65,8 +67,8 @@ def parsed(texts: pa.Array, mark: str) -> tuple[Array, Bools]:
     return values.to_numpy(zero_copy_only=False), words
 
 
-def notation(models: pa.Array, mark: str) -> tuple[str, int | None]:
-    """The format of `models`, which are numbers of one column; and its decimals, if it is fixed."""
+def notation(models: pa.Array, mark: str, largest: float) -> tuple[int, int]:
+    """The decimals of `models`, which are one column's numbers, and its exponent's letter or 0."""
     texts = _with_points(pc.unique(models), mark).to_pylist()
     numbers = [Decimal(text).as_tuple() for text in texts]
     numbers = [
@@ -77,18 +79,12 @@ def notation(models: pa.Array, mark: str) -> tuple[str, int | None]:
     digits = max(len(number.digits) for number in numbers)
     letters = [letter for text in texts for letter in "eE" if letter in text]
     if len(letters) == len(texts):
-        return f"%.{digits - 1}{letters[0]}", None
-    if any("e-" in text.lower() for text in texts):  # as %g writes small numbers
-        return f"%.{max(digits, 6)}g", None
-    return f"%.{decimals}f", decimals
+        return digits - 1, ord(letters[0])
+    if decimals + math.log10(max(largest, 1)) > _MOST_DIGITS:
+        return max(digits, _SURE_DIGITS) - 1, ord("e")
+    return decimals, 0
 
 
-def spelt(values: Array, style: str, mark: str) -> pa.Array:
-    distinct = pa.array(values).dictionary_encode()
-    new = pa.array(map(style.__mod__, distinct.dictionary.to_numpy().tolist()), pa.large_string())
-    return pc.replace_substring(new, ".", mark).take(distinct.indices)
-
-
-def evenly(rows: Array) -> Array:
-    """Enough of `rows` to show a column's precision."""
-    return rows[:: len(rows) // _SAMPLE + 1]
+def evenly(rows: Array, count: int = _SAMPLE) -> Array:
+    """At most `count` of `rows`, from all over."""
+    return rows[:: len(rows) // count + 1]
