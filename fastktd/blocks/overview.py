@@ -41,7 +41,7 @@ def cell_shape(layout: Layout) -> Shape:
 
 
 def tally(piece: Piece, block: Block, layout: Layout, scaling: Scaling) -> Tally:
-    problem = prepare(**piece, scaling=scaling)
+    problem = prepare(**piece, scaling=scaling.within(layout.inner_region(block.core)))
     spans = layout.in_order(block.core, None)[1:]
     sides = cell_shape(layout)[1:]
     totals: list[Array] = [problem.values, problem.observed, problem.gaps]

@@ -44,7 +44,12 @@ class Plan:
             else min(int(overlap[layout.inner_axis(axis)]), length)
             for axis, length in enumerate(layout.shape)
         )
-        scaling = replace(sample.scaling, levels=None)  # they are those of the sample's series
+        scaling, lengths = sample.scaling, layout.in_order(layout.shape, 1)
+        if scaling.levels is not None and any(
+            n not in (1, length)
+            for n, length in zip(scaling.levels.shape[1:], lengths[1:], strict=True)
+        ):
+            scaling = replace(scaling, levels=None)  # the sample holds only some of the series
         return cls(task, layout, scaling, dtype, margin, overlap is not None)
 
     @property
@@ -70,7 +75,8 @@ class Plan:
 
     def _result(self, piece: Piece, block: Block, overview: Overview | None) -> Array:
         nonnegative = overview is not None and overview.nonnegative
-        shared = replace(self.scaling, nonnegative=nonnegative) if self.divisible else None
+        scaling = self.scaling.within(self.layout.inner_region(block.padded))
+        shared = replace(scaling, nonnegative=nonnegative) if self.divisible else None
         problem = prepare(**piece, scaling=shared)
         posed = problem
         if overview and shape_of(block.padded) != self.layout.shape and problem.gaps.any():

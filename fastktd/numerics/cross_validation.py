@@ -13,14 +13,19 @@ from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Bools, Box, Doubles, Floats, Indices
 
 # Enough to rank models, and few enough that they learn nearly what they would from all entries.
-_HIDDEN_SHARE = 0.08
+# Up to the second times as many are hidden rather than cut gaps short.
+_HIDDEN_SHARE, _SPARE = 0.08, 1.3
 # Lone entries are hidden too: where long gaps abound, the short ones still need judging.
 _LONE_SHARE = 0.02
 _MOST_MOVES = 32
+# Every cell is taken to have this share of the mean number of gaps, and of observed entries, more.
+_EVEN = 0.1
 # Gaps span an axis if they differ along it at no more than this share of the entries.
 _STRAY = 1e-4
 # Gaps are kept or dropped in cells of this many times their length, so that few are cut short.
-_CELL_PER_GAP = 4
+_CELL_PER_GAP, _FEWEST_CELLS = 2, 48
+# A mask's correlation is summed over lags until it falls below this.
+_UNCORRELATED = 0.3
 # Errors are heavy-tailed, so folds go on until about this many separate gaps have been tried.
 _ENOUGH_GAPS, _MOST_FOLDS = 20_000, 8
 # Larger data is tried in windows, which bounds the cost.
@@ -30,13 +35,20 @@ _NEXT_KIND = 0.01
 
 
 def gap_length(gaps: Bools, axis: int) -> float:
-    """1 for gaps scattered along `axis`, up to its whole length for gaps that span it."""
+    """The mask's integral scale: 1 for gaps scattered along `axis`, L for runs of L."""
     lines, share = np.moveaxis(gaps, axis, 0), np.count_nonzero(gaps) / gaps.size
-    if len(lines) == 1:
-        return 1
-    # The chance that neighbours differ, over what it is for scattered gaps, is 1 / their length.
-    change = np.count_nonzero(lines[1:] != lines[:-1]) / lines[1:].size
-    return max(1 / max(change / (2 * share * (1 - share) or 1), 1 / len(lines)), 1)
+    length, lag, last, before = 0.0, 1, 0, 1.0
+    while lag < len(lines) and before > _UNCORRELATED:
+        change = np.count_nonzero(lines[lag:] != lines[:-lag]) / lines[lag:].size
+        correlation = max(1 - change / (2 * share * (1 - share) or 1), 0)
+        length += (before + correlation) * (lag - last)
+        lag, last, before = 2 * lag, lag, correlation
+    return min(max(length, 1), len(lines))
+
+
+def gap_size(gaps: Bools) -> float:
+    """About how many entries a gap has."""
+    return math.prod(gap_length(gaps, axis) for axis in range(gaps.ndim))
 
 
 def hidden_entries(observed: Bools, gaps: Bools, seed: int = 0) -> Bools:
@@ -48,19 +60,33 @@ def hidden_entries(observed: Bools, gaps: Bools, seed: int = 0) -> Bools:
         moved |= np.roll(gaps, random.integers(shape), range(gaps.ndim)) & observed
         if np.count_nonzero(moved) >= wanted:
             break
-    lengths = [gap_length(gaps, axis) for axis in range(gaps.ndim)]
-    pairs = zip(shape, lengths, strict=True)
-    cells = [np.arange(n) // round(1 + _CELL_PER_GAP * (length - 1)) for n, length in pairs]
-    turns = random.permutation(math.prod(cell[-1] + 1 for cell in cells)).astype(np.int32)
-    turns = turns.reshape([cell[-1] + 1 for cell in cells])[np.ix_(*cells)]
-    if np.count_nonzero(moved) > wanted:
-        moved &= turns <= np.quantile(turns[moved], wanted / np.count_nonzero(moved))
     # What is only ever lost whole, like a pixel's colours, is hidden whole.
     units = [1 if np.mean(gaps != gaps.take([0], a)) < _STRAY else n for a, n in enumerate(shape)]
-    # One vast gap can cover nearly everything: scattered entries then have to do.
-    if np.count_nonzero(moved) > 5 * wanted:
-        moved &= random.random(units) < wanted / np.count_nonzero(moved)
+    if np.count_nonzero(moved) > _SPARE * wanted:
+        cells = _cells(gaps, units)
+        # Cells take turns at random, but sooner where real gaps are many: persistent clouds may
+        # lie over ground that is unlike the rest.
+        lost, left, sizes = (
+            np.bincount(cells[mask], minlength=cells.flat[-1] + 1)
+            for mask in (gaps, observed, moved)
+        )
+        odds = (lost + _EVEN * lost.mean() + 1) / (left + _EVEN * left.mean() + 1)
+        turns = np.argsort(random.exponential(size=odds.size) / odds)
+        chosen = np.zeros(odds.size, bool)
+        chosen[turns[: 1 + np.searchsorted(sizes[turns].cumsum(), wanted)]] = True
+        moved &= chosen[cells]
     return moved | (observed & (random.random(units) < _LONE_SHARE))
+
+
+def _cells(gaps: Bools, units: list[int]) -> Indices:
+    """The number of each entry's cell, in a grid that is coarse enough to cut few gaps short."""
+    sides = [1 + _CELL_PER_GAP * (gap_length(gaps, axis) - 1) for axis in range(gaps.ndim)]
+    counts = np.maximum(np.divide(units, sides), 1)
+    while counts.prod() < _FEWEST_CELLS and (counts < units).any():
+        counts = np.minimum(counts * 1.1, units)
+    counts = counts.round().astype(int)
+    places = (np.arange(n) * count // n for n, count in zip(gaps.shape, counts, strict=True))
+    return np.asarray(np.ravel_multi_index(np.ix_(*places), counts))
 
 
 @dataclass(frozen=True)
@@ -75,6 +101,11 @@ class Fold:
     def training(self) -> Problem:
         """The window with its hidden entries as gaps."""
         return self.window.hiding(self.hidden)
+
+
+def windows(problem: Problem, entries: int, count: int) -> Iterator[Problem]:
+    """Up to `count` parts of `problem` of about `entries`, with both gaps and data."""
+    return (fold.window for fold in folds(problem, entries, count))
 
 
 def folds(problem: Problem, entries: int, count: int) -> Iterator[Fold]:
@@ -117,8 +148,7 @@ def held_out(problem: Problem, fill: Callable[[Problem], Floats]) -> Iterator[He
     for fold in folds(problem, _LARGEST_WHOLE if whole else _WINDOW_ENTRIES, _MOST_FOLDS):
         estimate, hidden = fill(fold.training), fold.hidden
         yield HeldOut(fold, estimate, estimate[hidden] - fold.window.values[hidden].astype(float))
-        volume = math.prod(gap_length(hidden, axis) for axis in range(hidden.ndim))
-        tried += np.count_nonzero(hidden) / volume
+        tried += np.count_nonzero(hidden) / gap_size(hidden)
         if whole and tried >= _ENOUGH_GAPS:
             return
 

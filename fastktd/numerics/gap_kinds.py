@@ -1,6 +1,6 @@
 """Sorting gaps by how far they lie from data along each axis."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -34,8 +34,34 @@ def gap_kinds(observed: Bools, ordered: Collection[int]) -> Array:
     return kinds
 
 
+def _depths(kinds: Array) -> Array:
+    return kinds[:, None] // _DEPTHS ** np.arange(_MOST_AXES) % _DEPTHS
+
+
+def breadth(kinds: Array) -> Doubles:
+    """Roughly how many entries of each kind one gap holds."""
+    return 3.0 ** _depths(kinds).sum(1)
+
+
 def similarity(kinds: Array, others: Array, factor: float) -> Doubles:
     """`factor` to the power of the steps of depth between each of `kinds` and of `others`."""
-    places = _DEPTHS ** np.arange(_MOST_AXES)
-    first, second = (each[:, None] // places % _DEPTHS for each in (kinds, others))
-    return factor ** np.abs(first[:, None] - second).sum(2)
+    return factor ** np.abs(_depths(kinds)[:, None] - _depths(others)).sum(2)
+
+
+def wide_gaps(gaps: Bools, widths: Mapping[int, int]) -> Bools:
+    """The gaps that lie in a box of gaps wider than `widths` along each of its axes."""
+    if any(width >= gaps.shape[axis] for axis, width in widths.items()):
+        return np.zeros_like(gaps)
+    wide = gaps.copy()
+    # A morphological opening, by shifts that double: first the boxes' corners, then the boxes.
+    for growing in (False, True):
+        for axis, width in widths.items():
+            lines, done = np.moveaxis(wide, axis, 0), 0
+            while step := min(done + 1, width - done):
+                if growing:
+                    lines[step:] |= lines[:-step]
+                else:
+                    lines[:-step] &= lines[step:]
+                    lines[-step:] = False
+                done += step
+    return wide

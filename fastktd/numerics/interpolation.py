@@ -1,11 +1,12 @@
-"""A quick, smooth first guess at the gaps: a normalised Gaussian blur, coarser where it must be."""
+"""Plain interpolation: a normalised blur, coarser where it must be, and lines along an axis."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from fastktd.kernels.convolution import convolve_axis, gaussian_taps
-from fastktd.runtime.arrays import Array, Bools, Floats
+from fastktd.kernels.interpolation import bridge_rows
+from fastktd.runtime.arrays import Array, Bools, Doubles, Floats
 
 # The blur's width as a share of the mean spacing of observed entries: about half the spacing
 # reaches the nearest few and no further.
@@ -14,6 +15,8 @@ _WIDTH_PER_SPACING = 0.42
 _WIDEST = 2.5
 # The blurred weight at which a level and the next coarser one count equally.
 _HALF_TRUST = 1e-3
+# A series' memory is measured at these lags, for as long as its correlation is above the next.
+_LAGS, _CORRELATED, _FEWEST_PAIRS = (1, 4, 16, 64), 0.5, 16
 
 
 def blur(values: Floats, width: float | Sequence[float], axes: Sequence[int]) -> Floats:
@@ -89,3 +92,39 @@ def guess(values: Floats, observed: Bools, ordered: Sequence[int]) -> Floats:
             np.copyto(estimate, means, where=~known)
             known = known | (counts > 0)
     return estimate
+
+
+def _decay_rates(values: Floats, observed: Bools, within: Sequence[int]) -> Doubles:
+    """The slowest decay per step of the last axis that each series shows; 0 where it shows none."""
+
+    def mean(terms: Array, chosen: Bools) -> tuple[Doubles, Bools]:
+        count = np.count_nonzero(chosen, axis=tuple(within), keepdims=True)
+        sums = (terms * terms * chosen).sum(tuple(within), np.float64, keepdims=True)
+        return sums / np.maximum(count, 1), count >= _FEWEST_PAIRS
+
+    variance = mean(values, observed)[0] + 1e-30
+    rates, open_ = np.full(variance.shape, np.inf), np.ones(variance.shape, bool)
+    for lag in _LAGS:
+        pairs = observed[..., lag:] & observed[..., :-lag]
+        change, measured = mean(values[..., lag:] - values[..., :-lag], pairs)
+        correlation = np.maximum(1 - change / (2 * variance), 1e-3)
+        counts = measured & open_ & (np.isinf(rates) | (correlation > _CORRELATED))
+        np.minimum(rates, -np.log(correlation) / lag, out=rates, where=counts)
+        open_ &= ~measured | (correlation > _CORRELATED)
+    return np.where(np.isinf(rates), 0, rates)
+
+
+def bridged(values: Floats, observed: Bools, axis: int, ordered: Sequence[int]) -> Floats:
+    """Centred `values` with lines across their gaps along `axis`, and steady trends continued.
+
+    A line sags to zero as fast as its series forgets, so that a downpour at the edge of a long gap
+    does not flood it. Empty fibres are filled along all `ordered` axes.
+    """
+    rows, seen = np.moveaxis(values, axis, -1).copy(), np.moveaxis(observed, axis, -1).copy()
+    within = [other - (other > axis) for other in ordered if other != axis]
+    rates = np.broadcast_to(_decay_rates(rows, seen, [*within, -1]), (*rows.shape[:-1], 1))
+    length = rows.shape[-1]
+    bridge_rows(rows.reshape(-1, length), seen.reshape(-1, length), rates.flatten())
+    if within and not (reached := seen.any(-1, keepdims=True)).all():
+        rows = rough_fill(rows, np.broadcast_to(reached, rows.shape), within)
+    return np.moveaxis(rows, -1, axis)

@@ -1,89 +1,128 @@
 """Stacking: the blend of several models that errs least on hidden entries."""
 
-import math
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
-from scipy.optimize import nnls
 
-from fastktd.runtime.arrays import Array, Bools, Doubles, Shape
+from fastktd.numerics.gap_kinds import breadth, similarity
+from fastktd.runtime.arrays import Array, Doubles, Floats
 
-# A kind of gap borrows so many entries' worth of evidence from all kinds together.
-_BORROWED = 30
-# A model with less weight than this is not worth finishing.
-_LEAST_WEIGHT = 0.03
-# A series leaves the blend if a line wins the vote by this many standard errors and, since among
-# many series some do so by chance, also cuts the squared error by this share.
-_STANDARD_ERRORS, _CLEAR_GAIN = 2, 0.5
-
-
-def neighbour_kinds(observed: Bools) -> Array:
-    """For each entry, a bit for each axis along which a next neighbour is observed."""
-    kinds = np.zeros(observed.shape, np.uint8)
-    for axis in range(observed.ndim):
-        lines, bits = (
-            np.moveaxis(kinds, axis, 0),
-            np.moveaxis(observed, axis, 0) * np.uint8(1 << axis),
-        )
-        lines[1:] |= bits[:-1]
-        lines[:-1] |= bits[1:]
-    return kinds
-
-
-def blends(misses: Doubles, kinds: Array, count: int, lines: int) -> Doubles:
-    """The models' weights for each of `count` kinds of gap, from their errors at hidden entries.
-
-    `misses` has a row for each model, and the last `lines` models are linear interpolations.
-    """
-    overall = misses @ misses.T + 1e-30 * np.eye(len(misses))
-    weights = np.empty((count, len(misses)))
-    for kind in range(count):
-        own = misses[:, kinds == kind]
-        products, entries = own @ own.T, own.shape[1]
-        if entries and (least := np.diag(products).min()):
-            products += overall * (least / np.diag(overall).min() * _BORROWED / entries)
-        elif not entries:
-            products = overall
-        weights[kind] = _cautious_blend(products, misses.shape[1], lines)
-    return weights
-
-
-def _cautious_blend(products: Doubles, entries: int, lines: int) -> Doubles:
-    """The best blend, or else linear interpolation if chance could explain the gain over it."""
-    weights, errors = best_blend(products), np.diag(products)
-    if lines:
-        line = len(errors) - lines + errors[-lines:].argmin()
-        if weights @ products @ weights >= errors[line] * (1 - entries**-0.5):
-            return np.eye(len(errors))[line]
-    weights[weights < _LEAST_WEIGHT] = 0
-    return weights / weights.sum()
-
-
-def better_on_a_line(blend: Doubles, line: Doubles, hidden: Bools, ordered: Shape) -> Bools:
-    """The series in which a `line` clearly beats the `blend`, from their misses at `hidden`.
-
-    The errors within a gap go together, so each gap has one vote, from −1 to 1.
-    """
-    shape = [1 if axis in ordered else length for axis, length in enumerate(hidden.shape)]
-    touching = np.zeros((3,) * hidden.ndim, bool)
-    touching[tuple(slice(None) if axis in ordered else 1 for axis in range(hidden.ndim))] = True
-    gap = ndimage.label(hidden, touching)[0][hidden]
-    series = np.ravel_multi_index(np.nonzero(hidden), shape, mode="clip")
-    gains = blend**2 - line**2
-    votes = gains / (np.bincount(gap, blend**2 + line**2)[gap] + 1e-30)
-    lead, variance, gain, error = (
-        np.bincount(series, terms, math.prod(shape)).reshape(shape)
-        for terms in (votes, votes * np.bincount(gap, votes)[gap], gains, blend**2)
-    )
-    return (lead > _STANDARD_ERRORS * np.sqrt(np.abs(variance))) & (gain > _CLEAR_GAIN * error)
+# What a hidden entry counts for in the weights of a kind of gap that is one step from its own.
+_NEXT_KIND = 0.3
+# So many gaps' worth of evidence are borrowed from all kinds of gap, and from all series.
+_FROM_KINDS, _FROM_SERIES = 10, 50
+# Squared errors past this many times their mean count less than in full, as in Huber's loss.
+_HEAVY = 4
+# The models' errors are taken to be independent for so many gaps' worth of evidence, which keeps
+# a few gaps from staking all on one model.
+_CAUTION = 3.0
+# Squared errors that are float32's rounding, in units of a series' variance; and that are nothing,
+# in units of the best model's.
+_ROUNDING, _NEGLIGIBLE = 1e-12, 1e-3
+# A model's weight halves where it strays this many times as far from the blend as it did on trial.
+_STRAY = 4
 
 
 def best_blend(products: Doubles) -> Doubles:
-    """The nonnegative weights w, summing to 1, that minimise wᵀ·products·w."""
-    sizes = np.sqrt(np.maximum(np.diag(products), 1e-30))
-    powers, vectors = np.linalg.eigh(products / np.outer(sizes, sizes))
-    root = np.sqrt(np.maximum(powers, 1e-12))[:, None] * vectors.T
-    # The cost is homogeneous, so a soft constraint on the sum changes only the weights' scale.
-    system = np.vstack([root, sizes.min() / sizes])
-    weights = nnls(system, np.eye(len(system))[-1], maxiter=1000)[0] / sizes
-    return weights / weights.sum()
+    """The nonnegative weights w, summing to 1, that minimise wᵀ·P·w, for each P in `products`."""
+    sizes = np.sqrt(np.maximum(np.diagonal(products, 0, -2, -1), 1e-30))
+    powers, vectors = np.linalg.eigh(products / (sizes[..., None] * sizes[..., None, :]))
+    system = (
+        vectors
+        * np.maximum(powers, 1e-10 * powers[..., -1:])[..., None, :]
+        @ vectors.swapaxes(-1, -2)
+    )
+    target, identity = sizes.min(-1, keepdims=True) / sizes, np.eye(sizes.shape[-1])
+    # Murty's pivoting on ½wᵀPw − Σw, whose minimum differs from the one sought only in scale.
+    free = np.ones(sizes.shape, bool)
+    for _ in range(2 ** len(identity)):
+        reduced = np.where(free[..., None] & free[..., None, :], system, identity)
+        weights = np.linalg.solve(reduced, (target * free)[..., None])
+        wrong = np.where(free, weights[..., 0], (system @ weights)[..., 0] - target) < -1e-9
+        if not wrong.any():
+            break
+        free ^= wrong & (wrong.cumsum(-1) == 1)
+    weights = np.maximum(weights[..., 0], 0) / sizes
+    return weights / weights.sum(-1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """What several models made of the same hidden entries."""
+
+    misses: Doubles  # a row for each model
+    kinds: Array  # of each entry's gap, from `gap_kinds`
+    series: Array  # the series that each entry is in
+    gap_size: float  # the entries in a typical gap, whose errors go together
+
+    def weights(self, kinds: Array, series: int, plain: int = 0) -> Doubles:
+        """The models' weights, shaped (`series`, `kinds`, models).
+
+        One of the last `plain` models is used alone unless the blend beats it by more than chance.
+        """
+        products, entries = self._products(kinds, series)
+        size = self._sizes(kinds)[:, None, None]
+        chance = 0.5 / np.sqrt(1 + entries / size)[..., 0, 0]
+        if series > 1:
+            borrowed = np.minimum(_FROM_SERIES * size, entries.sum(0))
+            products, entries = (
+                products + borrowed * _typical(products, entries),
+                entries + borrowed,
+            )
+        identity = np.eye(len(self.misses))
+        products += identity * _NEGLIGIBLE * entries
+        weights = best_blend(products * (1 + identity * _CAUTION / (1 + entries / size)))
+        if plain:
+            errors = np.diagonal(products, 0, -2, -1)[..., -plain:]
+            blended = np.einsum("ski,skij,skj->sk", weights, products, weights)
+            alone = blended >= errors.min(-1) * (1 - chance)
+            weights[alone] = identity[-plain:][errors.argmin(-1)[alone]]
+        return weights
+
+    def _sizes(self, kinds: Array) -> Doubles:
+        """How many entries of each kind make one gap's worth of evidence."""
+        return np.minimum(breadth(kinds), self.gap_size)
+
+    def _products(self, kinds: Array, series: int) -> tuple[Doubles, Doubles]:
+        """For each series and kind: the sums of products of the models' errors, and their count."""
+        tried, index = np.unique(self.kinds, return_inverse=True)
+        # Errors are measured against the best model's, so that no series or kind drowns another.
+        misses, count = self.misses, len(self.misses)
+        for groups, floor in ((self.series, _ROUNDING), (index, _NEGLIGIBLE)):
+            least = np.min([np.bincount(groups, row**2) for row in misses], axis=0)
+            misses = misses / np.sqrt(least[groups] / np.bincount(groups)[groups] + floor)
+        misses /= (1 + np.square(misses).min(0) / _HEAVY) ** 0.25
+        alike = similarity(kinds, tried, _NEXT_KIND)
+        alike /= alike.max(1, keepdims=True)
+        own = self._sizes(kinds)[:, None]
+        alike += np.minimum(_FROM_KINDS * own / index.size, 1) * (1 - alike)
+        alike *= np.minimum(own / self._sizes(tried), 1)  # a deep gap counts once, not by its size
+        cells = self.series * len(tried) + index
+
+        def summed(terms: Doubles | None) -> Doubles:
+            return np.bincount(cells, terms, series * len(tried)).reshape(series, -1) @ alike.T
+
+        products = np.empty((series, len(kinds), count, count))
+        for i, j in zip(*np.triu_indices(count), strict=True):
+            products[..., i, j] = products[..., j, i] = summed(misses[i] * misses[j])
+        return products, summed(None)[..., None, None]
+
+
+def _typical(products: Doubles, entries: Doubles) -> Doubles:
+    """One entry's products in a typical series: a geometric mean, which no one failure rules."""
+    sizes = np.sqrt(np.diagonal(products, 0, -2, -1) + 1e-30)[..., None]
+    shares = entries / entries.sum(0)
+    typical = np.exp((shares * np.log(sizes / np.sqrt(entries + 1e-30))).sum(0))
+    correlations = (shares * products / (sizes * sizes.swapaxes(-1, -2))).sum(0)
+    return correlations * typical * typical.swapaxes(-1, -2)
+
+
+def blended(fills: Floats, weights: Floats, spreads: Floats) -> Floats:
+    """The weighted mean of the rows of `fills`, which mistrusts a model where it strays.
+
+    Real gaps can be harder than any hidden one, and a model can fail there alone. `spreads` are
+    the mean squared distances of the models from the blend at the hidden entries.
+    """
+    distances = np.square(fills - (weights * fills).sum(0))
+    weights = weights / (1 + distances / (_STRAY**2 * (spreads + np.float32(_ROUNDING))))
+    return (weights * fills).sum(0) / weights.sum(0)

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fastktd.runtime.arrays import Array, Bools, Shape
+from fastktd.runtime.arrays import Array, Bools, Box, Shape
 
 MAX_AXES = 5
-_MAX_AUTO_CHANNELS = 4
+#: A longer channel axis holds bands, and is never taken for one unless the user says so.
+MOST_COLOURS = 4
 _MOST_NAMED = 10  # slices, in a warning
 # Arrays are converted in slabs of this many entries, whose temporaries stay in the cache.
 _SLAB_ENTRIES = 1 << 16
@@ -41,7 +42,7 @@ class Layout:
         channels: int | None = None
         if isinstance(channel_axis, str) and channel_axis == "auto":
             ends = [len(shape) - 1, 0] if len(shape) >= 3 else []
-            short = [a for a in ends if shape[a] <= _MAX_AUTO_CHANNELS and a not in unordered]
+            short = [a for a in ends if shape[a] <= MOST_COLOURS and a not in unordered]
             channels = short[0] if short else None
         elif channel_axis is not None:
             channels = _checked_axis("channel_axis", channel_axis, len(shape))
@@ -68,6 +69,10 @@ class Layout:
         """
         others = [item for axis, item in enumerate(items) if axis != self.channel_axis]
         return for_channels if self.channel_axis is None else items[self.channel_axis], *others
+
+    def inner_region(self, region: Box) -> Box:
+        """A region of the user's array as one of a problem, with every channel."""
+        return slice(None), *self.in_order(region, None)[1:]
 
     def inward(self, array: Array) -> Array:
         """A view of a user-shaped array with the channels first."""
@@ -102,7 +107,7 @@ def slabs(shape: Shape) -> Iterator[tuple[slice, ...]]:
 
     A few channels are taken in turn, so that NumPy's inner loops never run across them.
     """
-    steps = [1 if shape[0] <= _MAX_AUTO_CHANNELS else shape[0]]
+    steps = [1 if shape[0] <= MOST_COLOURS else shape[0]]
     for axis in range(1, len(shape)):
         steps.append(max(_SLAB_ENTRIES // (steps[0] * math.prod(shape[axis + 1 :])), 1))
     channels, *others = (
@@ -118,7 +123,7 @@ def warn_of_empty_slices(layout: Layout, observed: Bools, gaps: Bools, stackleve
     They have no neighbours to be filled from, as the bands of a spectrum do.
     """
     axes = list(layout.unordered_axes)
-    if layout.channel_axis is not None and layout.shape[layout.channel_axis] <= _MAX_AUTO_CHANNELS:
+    if layout.channel_axis is not None and layout.shape[layout.channel_axis] <= MOST_COLOURS:
         axes.append(layout.channel_axis)
     for axis in axes:
         others = tuple(a for a in range(observed.ndim) if a != layout.inner_axis(axis))

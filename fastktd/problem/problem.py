@@ -69,15 +69,13 @@ class Problem:
     def window(self, box: Box) -> "Problem":
         """The part of this problem in `box`, which holds every channel."""
         data = self.layout.outward(self.layout.inward(self.data)[box])
-        levels = self.scaling.levels
-        levels = None if levels is None else np.broadcast_to(levels, self.values.shape)[box]
         return replace(
             self,
             values=np.ascontiguousarray(self.values[box]),
             observed=np.ascontiguousarray(self.observed[box]),
             gaps=np.ascontiguousarray(self.gaps[box]),
             layout=replace(self.layout, shape=data.shape),
-            scaling=replace(self.scaling, levels=levels),
+            scaling=self.scaling.within(box),
             data=data,
         )
 

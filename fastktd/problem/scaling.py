@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastktd.problem.sampling import probes
-from fastktd.runtime.arrays import Array, Bools, Doubles
+from fastktd.runtime.arrays import Array, Bools, Box, Doubles
 
 # The entries that the scaling is judged on, in all and at least for each channel.
 _SAMPLE_ENTRIES, _CHANNEL_SAMPLE_ENTRIES = 1 << 12, 1 << 9
@@ -50,6 +50,13 @@ class Scaling:
         return cls(
             offset, float(scale or 1), bool(pooled.min() >= 0) and none_negative(planes, observed)
         )
+
+    def within(self, region: Box) -> "Scaling":
+        """This scaling for a channels-first `region` of the array."""
+        if self.levels is None:
+            return self
+        pairs = zip(region, self.levels.shape, strict=True)
+        return replace(self, levels=self.levels[tuple(s if n > 1 else slice(1) for s, n in pairs)])
 
     def levelled(
         self, planes: Sequence[Array], observed: Bools, unordered: Sequence[int]

@@ -8,9 +8,9 @@ from fastktd.runtime.arrays import Array, Bools, Doubles, Floats
 
 #: Fewer entries than this say nothing about a series' scale.
 FEWEST_TO_JUDGE = 8
-# Slices are in different units if their variances jump from one to the next, and are usually
-# smaller than those along the other axes, by about this natural logarithm: a factor of 100.
-_UNITS_APART = 4.6
+# Slices are in different units if their variances typically jump by the first factor from one to
+# the next, and are usually smaller than those along the other axes by the second.
+_JUMP, _UNITS_APART = 8, 100
 # Zero is a series' floor, and not just its least value so far, if this share of it lies there.
 _AT_FLOOR = 0.02
 
@@ -38,26 +38,23 @@ def inner_spread(values: Floats, observed: Bools, axis: int) -> float:
     return float(np.median(np.log(variance[variance > 0]))) if variance.any() else np.inf
 
 
-def series_axes(values: Floats, observed: Bools, unordered: Sequence[int]) -> list[int]:
-    """The channels, the `unordered` axes, and any other whose slices are in different units.
+def unit_axes(values: Floats, observed: Bools, unordered: Sequence[int]) -> list[int]:
+    """The axes, other than the `unordered` ones, whose slices are in different units.
 
     In samples × quantities, it is natural to call only the samples unordered.
     """
-    found = [0, *unordered]
-    for axis in sorted(set(range(values.ndim)) - set(found)):
-        if values.size < FEWEST_TO_JUDGE * values.shape[axis]:
+    found = []
+    for axis, length in enumerate(values.shape):
+        if axis in unordered or not 1 < length <= values.size / FEWEST_TO_JUDGE:
             continue
         count, _, variance = moments(values, observed, axis)
-        logs = np.log(variance[variance > 0])
-        if (
-            count.min() < FEWEST_TO_JUDGE
-            or logs.size < 2
-            or np.mean(np.diff(logs) ** 2) < _UNITS_APART
-        ):
+        logs = np.log(variance[(variance > 0) & (count >= FEWEST_TO_JUDGE)])
+        if logs.size < max(2, length / 2) or np.sqrt(np.mean(np.diff(logs) ** 2)) < np.log(_JUMP):
             continue
         across = unordered or others(values, axis)
         within = min(inner_spread(values, observed, other) for other in across)
-        if np.median(logs) < within - _UNITS_APART < np.inf:
+        # Channels have their own offsets already, so only their scales can tell.
+        if axis == 0 or np.median(logs) < within - np.log(_UNITS_APART) < np.inf:
             found.append(axis)
     return found
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fastktd.problem.axes import Layout
 from fastktd.problem.description import Description
 from fastktd.problem.problem import Problem
-from fastktd.problem.series import series_axes
+from fastktd.problem.series import unit_axes
 from fastktd.runtime.arrays import Shape
 
 # A matrix may be a table if a side is at most this long, and the other this many times longer.
@@ -26,7 +26,7 @@ def with_units_axis(
     if layout.channel_axis is not None or columns in layout.unordered_axes:
         return description
     problem = sample()
-    found = series_axes(problem.values, problem.observed, problem.unordered)
+    found = unit_axes(problem.values, problem.observed, problem.unordered)
     if layout.inner_axis(columns) not in found:
         return description
     if problem.unordered:

@@ -19,10 +19,11 @@ if TYPE_CHECKING:
 @dataclass
 class Filling(Task):
     _filler: Filler | None = None
+    _chosen: str = ""
 
     def _settled(self, problem: Problem) -> Filler:
         if self._filler is None:
-            self._filler = selection.settled_filler(self.method, problem, self.quality)
+            self._filler, self._chosen = selection.selected(self.method, problem, self.quality)
         return self._filler
 
     def settle(self, sample: Problem) -> Shape | None:
@@ -30,7 +31,7 @@ class Filling(Task):
 
     def estimate(self, problem: Problem, report: Report) -> Floats:
         if not problem.gaps.any():
-            selection.filler(self.method, problem)  # a wrong method is an error all the same
+            selection.filler(self.method)  # a wrong method is an error all the same
             return problem.values
         return self._settled(problem).fill(problem, report)
 
@@ -39,3 +40,6 @@ class Filling(Task):
 
     def merged(self, problem: Problem, estimate: Floats, dtype: DTypeLike | None) -> Array:
         return problem.filled(estimate, dtype)
+
+    def findings(self) -> dict[str, str]:
+        return {"method": self._chosen} if self._chosen else {}

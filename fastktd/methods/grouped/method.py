@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from fastktd.methods.grouped import channels, denoising, filling, signals
+from fastktd.methods.grouped import channels, denoising, filling
 from fastktd.methods.grouped.canvas import Canvas, fast_order
 from fastktd.methods.grouped.gappy import GappyArray
 from fastktd.methods.grouped.gaps import Box, regions
 from fastktd.methods.grouped.schedule import clean_passes
 from fastktd.methods.grouped.shapes import Domain, dimensions
-from fastktd.methods.grouped.variogram import Variogram, is_noise
+from fastktd.methods.grouped.variogram import Variogram
 from fastktd.methods.protocols import DEFAULT_QUALITY, Quality
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Array, Bools, Doubles, Floats, Shape
@@ -68,11 +68,6 @@ class Grouped:
         held = values.clip(-_LARGEST, _LARGEST) if len(values) > 1 and few else values
         colours = tuple(map(tuple, channels.principal_axes(held)[1].tolist())) if few else ()
         return type(self)(quality, Variogram.of_noisy(values), colours, _CLEAN_MARGINS)
-
-    def may_not_suit(self, problem: Problem) -> bool:
-        """Whether `problem`, which these settings were made for, looks more like a table."""
-        table_like = self._variogram.is_table_like(problem.values.shape[1:])
-        return table_like and not is_noise(problem.values, problem.observed)
 
     def overlap(self, shape: Shape) -> Shape:
         """Up to twice as wide along an axis like time, where patches and windows are long."""
@@ -145,8 +140,9 @@ class Grouped:
         turned = [np.ascontiguousarray(a.transpose(order)) for a in arrays]
         inner, seen, wanted = (array.reshape(-1, *domain.shape) for array in turned)
         whole = GappyArray(inner, seen, wanted, domain)
-        method = signals if whole.spatial_axes == [inner.ndim - 1] else filling
-        estimate = method.fill(whole, self._quality, report, 0 if sigma is None else _NOISE_ALLOWED)
+        estimate = filling.fill(
+            whole, self._quality, report, 0 if sigma is None else _NOISE_ALLOWED
+        )
         estimate = (estimate[0] if banded else estimate).transpose(np.argsort(order))
         estimate *= units
         zero = -problem.scaling.offset / problem.scaling.scale

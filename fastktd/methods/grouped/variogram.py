@@ -20,10 +20,6 @@ _SPARSEST_PROBED = 0.03
 _FAINTEST = 0.05
 # The change grows as lag² in smooth data, as the lag in a random walk, and not at all in noise.
 _SMOOTH_GROWTH = 1.4
-# Pictures seldom grow by under the first along every axis, or by under the second along one axis
-# and over the third along another. Tables do.
-_NO_GROWTH, _LITTLE_GROWTH, _CLEAR_GROWTH = 0.15, 0.25, 0.8
-_SLICES, _STANDARD_ERRORS = 256, 4
 # No axis is taken to be more than this many times as smooth, or as rough, as the average.
 _MOST_ANISOTROPY = 16
 
@@ -46,26 +42,12 @@ def _changes(
     ].mean()
 
 
-def is_noise(values: Floats, observed: Bools) -> bool:
-    """Whether slices along the shortest axis are seen to correlate no more than by chance."""
-    if observed.mean() < _SPARSEST_PROBED:
-        return False
-    axis = min(range(values.ndim), key=lambda a: (values.shape[a] == 1, values.shape[a]))
-    rows, seen = (np.moveaxis(array, axis, 0)[:_SLICES] for array in (values, observed))
-    rows = (rows - seen * (rows.sum() / max(seen.sum(), 1))).reshape(len(rows), -1)
-    squares = np.square(rows, dtype=np.float64)
-    chance = np.triu(squares @ squares.T, 1)  # the variance of a sum of products of random signs
-    excess = np.square(rows @ rows.T, dtype=np.float64)[chance > 0] / chance[chance > 0] - 1
-    return bool(excess.sum() <= _STANDARD_ERRORS * math.sqrt(2 * excess.size))
-
-
 @dataclass(frozen=True)
 class Variogram:
     """What was measured of the data, once for all its blocks."""
 
     slopes: tuple[float, ...]  # mean square change per step along each axis; NaN if unknown
     nugget: float = 0  # from 0 for smooth data to 1 for white noise
-    growths: tuple[float, ...] = ()  # the power of the lag that the change grows as, where known
 
     @classmethod
     def of_noisy(cls, values: Floats) -> "Variogram":
@@ -87,18 +69,7 @@ class Variogram:
         growth = np.log((far[:, 0] + 1e-20) / (near[:, 0] + 1e-20)) / np.log(far[:, 1] / near[:, 1])
         known = np.isfinite(growth)
         nugget = np.clip(1 - max(growth[known], default=_SMOOTH_GROWTH / 2) / _SMOOTH_GROWTH, 0, 1)
-        growths = growth[known & (far[:, 0] > 0) & (share >= _SPARSEST_PROBED)]
-        return cls(tuple(slopes.tolist()), float(nugget), tuple(growths.tolist()))
-
-    def is_table_like(self, shape: Shape) -> bool:
-        """Whether an axis seems to have no order or, with three or more, no edges can be seen."""
-        lengths = [length for length in shape if length > 1]
-        if len(lengths) < 2 or not self.growths:
-            return len(lengths) > 2
-        least, most = min(self.growths), max(self.growths)
-        if most < _NO_GROWTH or (least < _LITTLE_GROWTH and most > _CLEAR_GROWTH):
-            return True
-        return most > _SMOOTH_GROWTH if len(lengths) > 2 else min(lengths) <= _FAR[0]
+        return cls(tuple(slopes.tolist()), float(nugget))
 
     def anisotropy(self, axes: Sequence[int]) -> tuple[float, ...]:
         """The correlation length along each of `axes`, relative to their geometric mean."""

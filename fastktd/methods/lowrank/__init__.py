@@ -1,5 +1,5 @@
 """Filling and denoising of tables, from the correlations along each whole axis."""
 
-from fastktd.methods.lowrank.settings import LowRank
+from fastktd.methods.lowrank.method import LowRank
 
 __all__ = ["LowRank"]

@@ -10,9 +10,9 @@ import numpy as np
 
 from fastktd.methods.lowrank import bases
 from fastktd.methods.lowrank.bases import Factor
-from fastktd.methods.lowrank.tiles import DENSE_SIDE, Tile, each_tile, tiles
+from fastktd.methods.lowrank.tiles import DENSE_SIDE, Tiling, each_tile
 from fastktd.numerics.stacking import best_blend
-from fastktd.runtime.arrays import Doubles, Floats
+from fastktd.runtime.arrays import Box, Doubles, Floats
 from fastktd.runtime.progress import Report
 
 # The smoothing of a spectrum, as a share of the index.
@@ -22,14 +22,14 @@ _NUDGE = 0.05
 
 
 def clean(values: Floats, report: Report) -> Floats:
-    result = np.empty_like(values)
+    result, tiling = np.zeros_like(values), Tiling(values.shape, range(1, values.ndim))
 
-    def work(tile: Tile, report: Report) -> None:
-        noisy = values[tile.whole]
-        cleaned = _clean_tile(np.atleast_1d(noisy.squeeze()).astype(np.float64))
-        result[tile.core] = cleaned.reshape(noisy.shape)[tile.inner]
+    def cleaned(box: Box, report: Report) -> Doubles:
+        noisy = values[box]
+        return _clean_tile(np.atleast_1d(noisy.squeeze()).astype(np.float64)).reshape(noisy.shape)
 
-    each_tile(work, tiles(values.shape, range(1, values.ndim)), values.size, report)
+    for box, tile in each_tile(cleaned, tiling.boxes(), values.size, report):
+        result[box] += tile * tiling.fade(box)
     return result
 
 

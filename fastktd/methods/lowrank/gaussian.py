@@ -22,16 +22,24 @@ from fastktd.runtime.arrays import Bools, Floats, Shape
 class Prior(NamedTuple):
     stationarity: float  # how readily an ordered axis's basis gives way to cosines
     width: float  # of the spectrum's smoothing, as a share of the index
+    persistent: bool  # whether it starts from what persists along an axis
 
 
-#: From trusting the data to trusting smoothness. Fewer models take the first of these.
-PRIORS = (Prior(1.5, 0.3), Prior(5, 0.55), Prior(0.5, 0.4), Prior(math.inf, 0.4))
+#: Fewer models take the first of these.
+PRIORS = (
+    Prior(5, 0.45, True),
+    Prior(1.5, 0.3, False),
+    Prior(0.5, 0.4, True),
+    Prior(math.inf, 0.4, False),
+)
 
 # An axis's basis is learnt with the other axes whitened to this power. At 0 their first component
 # decides alone; at 1 their noise counts as much as their signal.
 _WHITENING = 0.7
 # Variances below this share of the data's are lost in float32 products.
 _FLOOR = 1e-7
+# A larger tile gets fewer rounds: its draws are steadier, and need less averaging.
+_FULL_ROUNDS_UP_TO = 1 << 18
 # Conjugate-gradient steps in each solve. The mean starts from the last round's.
 _STEPS = 6
 # The preconditioner is the posterior's spectrum to this power, and the prior's to the rest: the
@@ -70,7 +78,8 @@ class Gaussian:
             for axis, n in enumerate(shape)
         ]
         self._whitening: dict[int, Floats] = {}
-        self._width, self._rounds = prior.width, rounds
+        self._width = prior.width
+        self._rounds = max(round(rounds * min(_FULL_ROUNDS_UP_TO / start.size, 1)), 2)
         self._random = np.random.default_rng(PRIORS.index(prior))
         self._mean, self._error = start.copy(), np.zeros_like(start)
         self._unknown = (~seen).astype(np.float32)

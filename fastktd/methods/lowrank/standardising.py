@@ -76,8 +76,18 @@ class Standardised:
     steps: list[tuple[int, Floats, Floats]]  # the axis, offsets and scales, in the order applied
 
     @classmethod
-    def of(cls, values: Floats, observed: Bools, axes: Sequence[int]) -> "Standardised":
-        """The axis that explains most goes first: its scales would spoil another's offsets."""
+    def of(
+        cls, values: Floats, observed: Bools, axes: Sequence[int], levels: Floats | None = None
+    ) -> "Standardised":
+        """Series are slices along `axes`; with none, all is one series once `levels` are added.
+
+        The axis that explains most goes first: its scales would spoil another's offsets.
+        """
+        if levels is not None:
+            whole = cls.of(((values + levels) * observed)[None], observed[None], [0])
+            steps = [(0, -levels, np.ones(1, np.float32))]
+            steps += [(0, offset[0], scale[0]) for _, offset, scale in whole.steps]
+            return cls(whole.values[0], whole.observed[0], steps)
         axes = [axis for axis in axes if values.shape[axis] > 1] or axes[:1]
         if len(axes) > 1:
             axes = sorted(axes, key=lambda axis: inner_spread(values, observed, axis))
@@ -95,12 +105,8 @@ class Standardised:
         return cls(values, observed, steps)
 
     def restore(self, estimate: Floats) -> Floats:
-        """`estimate`, changed in place to the first units. An unseen series is the others' mean."""
+        """`estimate`, changed in place to the first units."""
         for _, offset, scale in reversed(self.steps):
             estimate *= scale
             estimate += offset
-        for axis in dict.fromkeys(axis for axis, _, _ in self.steps):
-            seen = self.observed.any(others(estimate, axis), keepdims=True)
-            if not seen.all():
-                np.copyto(estimate, estimate.mean(axis, where=seen, keepdims=True), where=~seen)
         return estimate

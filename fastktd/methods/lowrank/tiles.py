@@ -4,13 +4,13 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from scipy.fft import next_fast_len
 
 from fastktd.numerics.tiling import even_sides
-from fastktd.runtime.arrays import Array, Shape
+from fastktd.runtime.arrays import Array, Box, Floats, Shape
 from fastktd.runtime.progress import Report, silent
 from fastktd.runtime.threads import budget, fair_share
 
@@ -30,18 +30,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Tile(NamedTuple):
-    whole: tuple[slice, ...]  # what is read
-    core: tuple[slice, ...]  # what is written; the cores of all tiles partition the array
-
-    @property
-    def inner(self) -> tuple[slice, ...]:
-        """Where the core lies within the whole."""
-        pairs = zip(self.core, self.whole, strict=True)
-        return tuple(slice(c.start - w.start, c.stop - w.start) for c, w in pairs)
-
-
-class Frame:
+class TileLayout:
     """The layout in which a tile is quickest to work on.
 
     Axes of length 1 are dropped, the longest comes last, and a long ordered one is padded with
@@ -53,6 +42,7 @@ class Frame:
         self._shape = [shape[axis] for axis in self._axes]
         kept = [axis for axis in self._axes if shape[axis] > 1]
         self.ordered = tuple(new for new, axis in enumerate(kept) if axis in ordered)
+        self.ordered_as_given = tuple(sorted(self.ordered, key=kept.__getitem__))
         length = max(shape)
         long = length > DENSE_SIDE and self._axes[-1] in ordered
         self._padding = next_fast_len(length, real=True) - length if long else 0
@@ -75,13 +65,45 @@ def _sides(shape: Shape) -> list[int]:
     return [math.ceil(length / math.ceil(length / int(side))) for length, side in sides]
 
 
-def tiles(shape: Shape, ordered: Collection[int]) -> list[Tile]:
-    cuts = []
-    for axis, (length, side) in enumerate(zip(shape, _sides(shape), strict=True)):
-        margin = math.ceil(side * _MARGIN) if axis in ordered else 0
-        edges = [(start, min(start + side, length)) for start in range(0, length, side)]
-        cuts.append([(slice(max(a - margin, 0), b + margin), slice(a, b)) for a, b in edges])
-    return [Tile(*zip(*cut, strict=True)) for cut in itertools.product(*cuts)]
+class Tiling:
+    """Tiles that overlap along the `ordered` axes, and fade into each other."""
+
+    def __init__(self, shape: Shape, ordered: Collection[int]) -> None:
+        self._shape, self._sides = shape, _sides(shape)
+        self.margins = [
+            math.ceil(side * _MARGIN) if axis in ordered and side < shape[axis] else 0
+            for axis, side in enumerate(self._sides)
+        ]
+        cut = [axis for axis, margin in enumerate(self.margins) if margin]
+        #: The widest gap, along each ordered axis, that the tiles can fill; empty if none is cut.
+        self.sight = {
+            axis: self.margins[axis] * 3 // 4 if len(ordered) == 1 else self._sides[axis] // 2
+            for axis in (ordered if cut else ())
+        }
+
+    def boxes(self) -> list[Box]:
+        cuts = [
+            [slice(max(start - margin, 0), start + side + margin) for start in range(0, n, side)]
+            for n, side, margin in zip(self._shape, self._sides, self.margins, strict=True)
+        ]
+        return list(itertools.product(*cuts))
+
+    def combs(self) -> list[Box]:
+        """As many boxes, which each span the array with a step."""
+        steps = [-(-n // side) for n, side in zip(self._shape, self._sides, strict=True)]
+        cuts = [[slice(start, None, step) for start in range(step)] for step in steps]
+        return list(itertools.product(*cuts))
+
+    def fade(self, box: Box) -> Floats:
+        """The weights of one of the `boxes`, which sum to 1 over them all."""
+        weights = np.ones((), np.float32)
+        for span, length, margin in zip(box, self._shape, self.margins, strict=True):
+            places = np.arange(span.start, min(span.stop, length), dtype=np.float64) + 0.5
+            start, stop, width = span.start + margin, span.stop - margin, margin / 2 + 1e-9
+            rise = np.clip(0.5 + (places - start) / width, 0, 1) if span.start else 1
+            fall = np.clip(0.5 + (places - stop) / width, 0, 1) * (stop < length)
+            weights = weights[..., None] * (rise - fall).astype(np.float32)
+        return weights
 
 
 def in_threads(
@@ -102,12 +124,13 @@ def in_threads(
 
 
 def each_tile(
-    work: Callable[[Tile, Report], None], chosen: Sequence[Tile], entries: int, report: Report
-) -> None:
-    """Run `work` on tiles of an array of `entries`, reporting from the calling thread alone."""
-    if len(chosen) == 1:
-        work(chosen[0], report)
+    work: Callable[[Box, Report], Result], boxes: Sequence[Box], entries: int, report: Report
+) -> Iterator[tuple[Box, Result]]:
+    """`work` on tiles of an array of `entries`, in order. Only the calling thread reports."""
+    if len(boxes) == 1:
+        yield boxes[0], work(boxes[0], report)
         return
-    most = 2 + entries // _ENTRIES_PER_THREAD
-    for done, _ in enumerate(in_threads(lambda tile: work(tile, silent), chosen, most), 1):
-        report(done / len(chosen))
+    results = in_threads(lambda box: work(box, silent), boxes, 2 + entries // _ENTRIES_PER_THREAD)
+    for done, pair in enumerate(zip(boxes, results, strict=True), 1):
+        yield pair
+        report(done / len(boxes))

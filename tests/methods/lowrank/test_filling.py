@@ -99,13 +99,6 @@ def test_a_slice_on_an_ordered_axis_is_filled_from_its_neighbours():
     assert error(fill(data), truth, data) < 1.01 * error(linear(data), truth, data)
 
 
-def test_an_unseen_series_gets_the_mean_of_the_others():
-    data = without(samples.table((6, 80)) + 10, 2)
-    with pytest.warns(UserWarning, match="slice 2 along axis 0"):
-        result = fill(data)
-    np.testing.assert_allclose(result[2], np.nanmean(data, 0), rtol=1e-5)
-
-
 @pytest.mark.parametrize("unordered_axes", [(), 0, (0, 1)])
 def test_a_wild_entry_harms_no_fill(unordered_axes):
     truth = samples.table((12, 300)) + 1

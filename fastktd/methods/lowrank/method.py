@@ -1,13 +1,16 @@
 """LowRank's settings, and the choices made for those left open."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Self
 
 from fastktd.kernels.lowrank import MOST_TERMS
 from fastktd.methods.lowrank import denoising, filling
+from fastktd.methods.lowrank.ensemble import Guest, Roster, Verdict
 from fastktd.methods.lowrank.gaussian import PRIORS
 from fastktd.methods.protocols import Quality
+from fastktd.numerics.cross_validation import windows
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Floats, Shape
 from fastktd.runtime.progress import Report
@@ -17,6 +20,15 @@ _EFFORT = {
     "balanced": {"models": 2, "rounds": 18},
     "best": {"models": 4, "rounds": 40},
 }
+
+# In a trial among methods the models hurry, and lose little by it.
+_TRIAL_MODELS, _TRIAL_ROUNDS = 1, 7
+# On data this many times a sample's size, models with under this share of its fill are dropped.
+_SAMPLE_ENTRIES, _TIMES_LARGER, _LEAST_SHARE = 1 << 17, 12, 0.1
+# A block's margin along a lone ordered axis and along others. So many series stay together.
+_LONE_MARGIN, _BLOCK_MARGIN, _MOST_TOGETHER = 2048, 16, 256
+# Blocks of smaller data are joined. It is under the size of a Dask array's sample.
+_LARGEST_UNCUT = 1 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +62,9 @@ class LowRank:
     models: int | None = None
     rounds: int | None = None
     max_rank: int = MOST_TERMS
+    _guest: Guest | None = field(default=None, repr=False)
+    _dropped: frozenset[str] = field(default=frozenset(), repr=False)
+    _unordered: Shape = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         limits = {"models": (1, len(PRIORS)), "rounds": (2, 10_000), "max_rank": (0, MOST_TERMS)}
@@ -64,15 +79,26 @@ class LowRank:
 
     def for_filling(self, problem: Problem, quality: Quality) -> Self:
         effort = _EFFORT[quality]
-        return replace(
-            self, models=self.models or effort["models"], rounds=self.rounds or effort["rounds"]
-        )
+        models, rounds = self.models or effort["models"], self.rounds or effort["rounds"]
+        settled = replace(self, models=models, rounds=rounds, _unordered=problem.unordered)
+        if problem.values.size >= _TIMES_LARGER * _SAMPLE_ENTRIES:
+            for window in windows(problem, _SAMPLE_ENTRIES, 1):
+                shares = filling.trial(window, settled._roster()).shares
+                weak = frozenset(name for name, share in shares.items() if share < _LEAST_SHARE)
+                return replace(settled, _dropped=weak)
+        return settled
 
-    def fill(self, problem: Problem, report: Report) -> Floats:
+    def _roster(self) -> Roster:
         assert self.models, "for_filling makes the open choices"
         assert self.rounds
-        effort = filling.Effort(self.models, self.rounds, int(self.max_rank))
-        return filling.fill(problem, effort, report)
+        return Roster(self.models, self.rounds, int(self.max_rank), self._guest, self._dropped)
+
+    def trial(self, problem: Problem, guest: Guest) -> Verdict:
+        """How a `guest` does in a quick blend, on a small `problem`."""
+        return filling.trial(problem, Roster(_TRIAL_MODELS, _TRIAL_ROUNDS, self.max_rank, guest))
+
+    def fill(self, problem: Problem, report: Report) -> Floats:
+        return filling.fill(problem, self._roster(), report)
 
     def for_denoising(self, values: Floats, quality: Quality) -> Self:
         return self
@@ -80,6 +106,10 @@ class LowRank:
     def clean(self, values: Floats, report: Report) -> Floats:
         return denoising.clean(values, report)
 
-    def overlap(self, shape: Shape) -> Shape | None:
-        """None: a series that is missing throughout a block gets its level from outside it."""
-        return None
+    def overlap(self, shape: Shape) -> Shape:
+        if math.prod(shape) <= _LARGEST_UNCUT:
+            return shape
+        ordered = [a for a, n in enumerate(shape) if a and n > 1 and a not in self._unordered]
+        along = _LONE_MARGIN if len(ordered) == 1 else _BLOCK_MARGIN
+        across = [n if n <= _MOST_TOGETHER else _BLOCK_MARGIN for n in shape]
+        return tuple(along if axis in ordered else n for axis, n in enumerate(across))
