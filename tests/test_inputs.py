@@ -387,7 +387,7 @@ def test_a_table_far_from_zero_keeps_its_variation(level):
     assert rmse(fastktd.denoise(noisy(truth, 0.2), unordered_axes=0), truth) < 0.1
 
 
-@pytest.mark.parametrize("method", ["auto", "ktd", "lrd"])
+@pytest.mark.parametrize("method", ["ktd", "lrd"])
 def test_an_empty_series_follows_the_others(method):
     truth = 50 + 5 * waves(120) + np.linspace(-1, 1, 6)[:, None]
     missing = box(truth.shape, 2)

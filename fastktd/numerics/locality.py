@@ -30,6 +30,7 @@ def is_local(values: Floats, observed: Bools) -> bool:
         and (observed[corner] == observed[corner][:1]).all()
         and len(values) <= MOST_COLOURS
     ):
+        values, observed = values[:1], observed[:1]
         axes.remove(0)
     return all(_is_ordered(values, observed, a) for a in axes if a) and not _shares_detail(
         values, observed, axes[0], max(a for a in axes[1:] if a)

@@ -62,7 +62,7 @@ class Errors:
         """
         products, entries = self._products(kinds, series)
         size = self._sizes(kinds)[:, None, None]
-        chance = 0.5 / np.sqrt(1 + entries / size)[..., 0, 0]
+        own, enough = products, (entries / size)[..., 0, 0] >= _FROM_KINDS
         if series > 1:
             borrowed = np.minimum(_FROM_SERIES * size, entries.sum(0))
             products, entries = (
@@ -70,12 +70,14 @@ class Errors:
                 entries + borrowed,
             )
         identity = np.eye(len(self.misses))
-        products += identity * _NEGLIGIBLE * entries
+        products = products + identity * _NEGLIGIBLE * entries
         weights = best_blend(products * (1 + identity * _CAUTION / (1 + entries / size)))
-        if plain:
-            errors = np.diagonal(products, 0, -2, -1)[..., -plain:]
-            blended = np.einsum("ski,skij,skj->sk", weights, products, weights)
-            alone = blended >= errors.min(-1) * (1 - chance)
+        chance = 1 / np.sqrt(1 + entries / size)[..., 0, 0]
+        # A series with evidence enough, such as a meter among rough ones, is also judged alone.
+        for judged, counts in ((products, True), (own, enough)) if plain else ():
+            errors = np.diagonal(judged, 0, -2, -1)[..., -plain:]
+            blend = np.einsum("ski,skij,skj->sk", weights, judged, weights)
+            alone = counts & (blend * (1 + chance) >= errors.min(-1))
             weights[alone] = identity[-plain:][errors.argmin(-1)[alone]]
         return weights
 
@@ -117,12 +119,13 @@ def _typical(products: Doubles, entries: Doubles) -> Doubles:
     return correlations * typical * typical.swapaxes(-1, -2)
 
 
-def blended(fills: Floats, weights: Floats, spreads: Floats) -> Floats:
+def blended(fills: Floats, weights: Floats, misses: Floats) -> Floats:
     """The weighted mean of the rows of `fills`, which mistrusts a model where it strays.
 
-    Real gaps can be harder than any hidden one, and a model can fail there alone. `spreads` are
-    the mean squared distances of the models from the blend at the hidden entries.
+    Real gaps can be harder than any hidden one, and a model can fail there alone. Its `misses` at
+    the hidden entries show how far from the others it usually lies.
     """
-    distances = np.square(fills - (weights * fills).sum(0))
-    weights = weights / (1 + distances / (_STRAY**2 * (spreads + np.float32(_ROUNDING))))
+    shares = weights.mean(1)
+    usual = np.square(misses - shares @ misses).mean(1, keepdims=True) + np.float32(_ROUNDING)
+    weights = weights / (1 + np.square(fills - shares @ fills) / (_STRAY**2 * usual))
     return (weights * fills).sum(0) / weights.sum(0)

@@ -61,10 +61,15 @@ def test_one_chunk_gives_the_result_in_memory_with_any_method():
     np.testing.assert_array_equal(result.compute(), fastktd.complete(data, method="lowrank"))
 
 
+class WholeArray(fastktd.LowRank):
+    def overlap(self, shape):
+        return None
+
+
 def test_what_cannot_be_done_is_refused_at_once():
     lazy = da.from_array(HOLED, 100)
     with pytest.raises(ValueError, match="cannot work in blocks"):
-        fastktd.complete(lazy, method="lowrank")
+        fastktd.complete(lazy, method=WholeArray())
     with pytest.raises(ValueError, match="unknown size"):
         fastktd.complete(
             lazy.map_blocks(np.ravel, chunks=((np.nan,) * 3, (np.nan,) * 4), meta=HOLED[:0, :0])
@@ -107,7 +112,7 @@ class CountedChunks:
 def test_filling_does_not_hold_the_whole_input():
     chunk = CountedChunks()
     data = da.map_blocks(chunk, chunks=((80,) * 60, (8,)), meta=HOLED[:0, :0])
-    total = fastktd.complete(data, quality="fast").sum()
+    total = fastktd.complete(data, method="grouped", quality="fast").sum()
     chunk.counts.clear()
     assert np.isfinite(total.compute(scheduler="synchronous"))
     assert max(chunk.counts) < 20

@@ -160,7 +160,7 @@ class Ensemble:
         self._models = {name: models[name] for name, kept in zip(models, used, strict=True) if kept}
         self._weights = weights[used] + np.float32(1e-12)
         self._weights /= self._weights.sum(0)
-        self._spreads = np.square(misses - blend)[used].mean(1, np.float32, keepdims=True)
+        self._misses = misses[used].astype(np.float32)
         return Verdict(
             dict(zip(models, (sums.sum(1) / real.size).tolist(), strict=True)),
             dict(
@@ -179,7 +179,7 @@ class Ensemble:
         # A trend may go on, but a model fitted to a few entries must not run away.
         low, high, estimate = values.min(), values.max(), values.copy()
         np.clip(fills, 2 * low - high, 2 * high - low, out=fills)
-        estimate[gaps] = blended(fills, self._weights, self._spreads)
+        estimate[gaps] = blended(fills, self._weights, self._misses)
         return self._layout.outward(estimate)
 
 
