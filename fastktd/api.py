@@ -5,10 +5,18 @@ from typing import TYPE_CHECKING, Any, Unpack
 from numpy.typing import ArrayLike
 
 from fastktd.keywords import Measuring, Restoring, Running, public
-from fastktd.methods.protocols import DEFAULT_QUALITY, Denoiser, Enhancer, Filler, Quality
+from fastktd.methods.protocols import (
+    DEFAULT_QUALITY,
+    Deconvolver,
+    Denoiser,
+    Enhancer,
+    Filler,
+    Quality,
+)
 from fastktd.running import run, sample_of
 from fastktd.runtime.progress import reporting
 from fastktd.runtime.threads import budget
+from fastktd.tasks.deconvolving import Deconvolving
 from fastktd.tasks.denoising import Denoising
 from fastktd.tasks.enhancing import DEFAULT_GAIN, Enhancing
 from fastktd.tasks.filling import Filling
@@ -108,6 +116,53 @@ def denoise(
     True
     """
     return run(Denoising(method, quality, sigma), data, keywords)
+
+
+@public
+def deconvolve(
+    data: ArrayLike,
+    psf: ArrayLike,
+    sigma: "ArrayLike | Noise | None" = None,
+    *,
+    method: str | Deconvolver = "auto",
+    quality: Quality = DEFAULT_QUALITY,
+    **keywords: Unpack[Restoring],
+) -> Any:
+    """Undo a known blur in `data`, and remove its noise.
+
+    Gaps stay as they are, and saturated entries count as lower bounds. Flux is kept, and data with
+    no negative entry gets none.
+
+    Parameters
+    ----------
+    {data}
+    psf : array_like, or a list of one for each channel
+        The point-spread function, on the last 1 to 3 ordered axes; any axes before those are like
+        time. Its middle is at index n // 2, and it need not sum to 1.
+    sigma : float, sequence of float or Noise, optional
+        The noise's standard deviation in the data's units, for all channels or for each.
+        By default `estimate_noise` measures it.
+    {description}
+    method : {{"auto", "grouped", "lrd"}} or settings such as ``LRD(...)``
+        "auto" is "grouped".
+    {dtype}
+    {quality}
+    {threads}
+    {progress}
+
+    Returns
+    -------
+    {result}
+
+    Examples
+    --------
+    >>> import numpy as np, fastktd
+    >>> bars, psf = np.arange(400) // 20 % 2, np.ones(9) / 9
+    >>> blurred = np.random.default_rng(0).normal(np.convolve(bars, psf, "same"), 0.01)
+    >>> bool(np.std(fastktd.deconvolve(blurred, psf) - bars) < np.std(blurred - bars) / 2)
+    True
+    """
+    return run(Deconvolving(method, quality, psf, sigma), data, keywords)
 
 
 @public

@@ -15,6 +15,7 @@ from fastktd.problem.problem import NOTHING_OBSERVED, Problem, numeric, prepare
 from fastktd.problem.units import with_units_axis
 from fastktd.runtime.progress import reporting, stages_of
 from fastktd.runtime.threads import budget
+from fastktd.tasks.deconvolving import Deconvolving
 from fastktd.tasks.denoising import Denoising
 from fastktd.tasks.enhancing import Enhancing
 from fastktd.tasks.filling import Filling
@@ -24,6 +25,7 @@ from fastktd.tasks.task import Task
 _TASKS: dict[str, Callable[..., Task]] = {
     "complete": completing,
     "denoise": Denoising,
+    "deconvolve": Deconvolving,
     "enhance": Enhancing,
 }
 

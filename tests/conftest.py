@@ -11,7 +11,11 @@ def run(tmp_path, monkeypatch):
 
     def run(line, *more, status=0):
         words = line.split()
-        quick = ["--quality", "fast"] if words[0] in ("complete", "denoise", "enhance") else []
+        quick = (
+            ["--quality", "fast"]
+            if words[0] in ("complete", "denoise", "deconvolve", "enhance")
+            else []
+        )
         arguments = [words[0], *quick, *words[1:], *map(str, more)]
         result = CliRunner().invoke(main, arguments, catch_exceptions=False)
         assert result.exit_code == status, result.output

@@ -17,10 +17,10 @@ import cv2
 import numpy as np
 import skimage.data
 import tensorly.datasets
-from skimage.restoration import inpaint_biharmonic
+from skimage.restoration import inpaint_biharmonic, richardson_lucy, unsupervised_wiener
 
 import fastktd
-from asv_benchmarks import samples
+from asv_benchmarks import deconvolution, samples
 from fastktd.runtime.arrays import Array, Floats
 from tools.imputer_peers import compare_imputers
 
@@ -78,6 +78,24 @@ def tensorly_cp(data: Floats, rank: int) -> Array:
     return tensorly.cp_to_tensor(
         tensorly.decomposition.parafac(start, rank, mask=known, **settings)
     )
+
+
+def _deconvolving(truths: list[Floats], psf: Floats, damage: Method) -> "Task":
+    """scikit-image's methods get a mirrored margin, or their borders would ring."""
+    margin = max(psf.shape)
+
+    def padded(method: Method) -> Method:
+        inside = (slice(margin, -margin),) * psf.ndim
+        return lambda data: method(np.pad(data, margin, "symmetric"))[inside]
+
+    methods = _ours(fastktd.deconvolve, psf=psf) | {
+        'fastktd, `method="lrd"`': partial(fastktd.deconvolve, psf=psf, method="lrd"),
+        "unsupervised Wiener": padded(lambda d: unsupervised_wiener(d, psf, clip=False, rng=0)[0]),
+    }
+    for steps in (10, 30):  # it has no rule for stopping, so two are shown
+        lucy = partial(richardson_lucy, psf=psf, num_iter=steps, clip=False)
+        methods[f"Richardson-Lucy, {steps} steps"] = padded(lambda d, run=lucy: run(d.clip(0)))
+    return Task(truths, damage, methods)
 
 
 def _cp(*ranks: int) -> dict[str, Method]:
@@ -141,6 +159,10 @@ def tasks() -> dict[str, Task]:
         ),
         "colour photos, noise": Task(
             photos, noisy, clean | {"BM3D": lambda data: bm3d.bm3d_rgb(data, _SIGMA)}
+        ),
+        "grey photos, shake": _deconvolving(greys, deconvolution.SHAKE, deconvolution.shaken),
+        "synthetic volume, defocus": _deconvolving(
+            [samples.volume((48, 96, 96))], deconvolution.BEAD, deconvolution.defocused
         ),
         "synthetic volume, noise": Task(
             [samples.volume((64, 96, 96))],

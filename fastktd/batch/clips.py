@@ -69,13 +69,14 @@ class _Restorer:
         return [[0], [1, 2]] if subsampled else [list(range(count))]
 
     def _options_for(self, group: list[int]) -> Options:
-        sigma = self.options.keywords.get("sigma")
-        if not isinstance(sigma, tuple):
-            return self.options
-        planes = [index for each in self.groups() for index in each]
-        if len(sigma) != len(planes):
-            raise ValueError(f"--sigma needs one value or {len(planes)}; got {len(sigma)}")
-        keywords = self.options.keywords | {"sigma": [sigma[planes.index(i)] for i in group]}
+        keywords, layout = dict(self.options.keywords), self.clip.format
+        if isinstance(sigma := keywords.get("sigma"), tuple):
+            planes = [index for each in self.groups() for index in each]
+            if len(sigma) != len(planes):
+                raise ValueError(f"--sigma needs one value or {len(planes)}; got {len(sigma)}")
+            keywords["sigma"] = [sigma[planes.index(i)] for i in group]
+        if "psf" in keywords and group == [1, 2]:
+            keywords["psf"] = keywords["psf"].subsampled(layout.chroma_height(2) == 1, True)
         return replace(self.options, keywords=keywords)
 
     def restored(self, start: int, run: list[Picture]) -> list[Picture]:

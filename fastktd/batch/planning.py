@@ -137,8 +137,10 @@ def _identity(path: Path) -> object:
     return status.st_dev, status.st_ino
 
 
-def _refuse_clashes(jobs: list[Job], preview: bool, report: Path | None) -> None:
-    read = {path for job in jobs for path in job.inputs}
+def _refuse_clashes(
+    jobs: list[Job], preview: bool, report: Path | None, also_read: Sequence[Path]
+) -> None:
+    read = {*also_read, *(path for job in jobs for path in job.inputs)}
     read |= {file for path in read if report for file in formats.sidecars_read(path)}
     protected = {_identity(path) for path in read}
     stores = [path.resolve() for path in read if path.is_dir()]
@@ -189,11 +191,12 @@ def plan(
     file_format: str | None,
     preview: bool,
     report: Path | None,
+    also_read: Sequence[Path] = (),
 ) -> tuple[list[Job], list[Path]]:
     """The jobs, and the files in the input folders that are not inputs."""
     one_output = _is_one_output(inputs, output, file_format)
     excluded = {Path(output), *(mask.path for mask in masks.values() if mask.path != OWN_FILE)}
-    sources, strays = _sources(inputs, {path.resolve() for path in excluded})
+    sources, strays = _sources(inputs, {path.resolve() for path in (*excluded, *also_read)})
     if not sources:
         raise ValueError(f"found no file that ends in {' '.join(formats.BY_SUFFIX)}")
     for mask in masks.values():
@@ -210,5 +213,5 @@ def plan(
     for source, relative in sources.items():
         target = Path(output) if one_output else output / _renamed(relative, file_format)
         jobs.append(_job(source, relative, target, pairing))
-    _refuse_clashes(jobs, preview, report)
+    _refuse_clashes(jobs, preview, report, also_read)
     return jobs, [path for path in strays if not (report and path.resolve() == report.resolve())]

@@ -16,6 +16,7 @@ from fastktd.problem.masks import integer_range
 from fastktd.problem.problem import numeric
 from fastktd.runtime.arrays import Array, Bools
 from fastktd.runtime.progress import Report
+from fastktd.tasks.deconvolving import Deconvolving
 from fastktd.tasks.denoising import Denoising
 from fastktd.tasks.task import Task
 
@@ -61,13 +62,16 @@ def task_of(content: Content, verb: str, keywords: dict[str, Any]) -> tuple[Task
     """As `task_for`. Levels are given in the file's real units, and used in its stored ones."""
     if "sigma" in keywords:
         keywords = keywords | {"sigma": np.divide(keywords["sigma"], abs(content.slope)).tolist()}
+    if "psf" in keywords:
+        psf = keywords["psf"].fitted(content, keywords.get("unordered_axes", ()))
+        keywords = keywords | {"psf": psf}
     return running.task_for(verb, keywords)
 
 
 def outcome_of(task: Task, content: Content, filled: float | None, notes: Iterable[str]) -> Outcome:
     """What a finished `task` has to say of `content`."""
     sigma = None
-    if isinstance(task, Denoising) and task.found_noise:
+    if isinstance(task, Denoising | Deconvolving) and task.found_noise:
         levels = task.found_noise.sigma if task.sigma is None else task.sigma
         sigma = tuple((np.atleast_1d(levels) * abs(content.slope)).tolist())
     return Outcome("done", filled, sigma, tuple(notes), task.findings())

@@ -70,6 +70,16 @@ def _mask(text: str) -> Mask:
     return Mask(Path(file), variable)
 
 
+def _file(text: str) -> Mask:
+    if (found := _mask(text)).path == OWN_FILE:
+        raise ValueError(f"{text} does not exist")
+    return found
+
+
+def file(name: str, help: str) -> Decorator:
+    return click.option(name, **_parsed_by("FILE[:VARIABLE]", _file), help=help)
+
+
 def numbers(name: str, help: str) -> Decorator:
     return click.option(name, **_parsed_by("X[,X...]", _numbers), help=help)
 

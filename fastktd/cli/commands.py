@@ -27,6 +27,7 @@ def main() -> None:
       fastktd demo
       fastktd denoise photos/ -o clean/
       fastktd complete scan.png --missing scratches.png -o mended.png
+      fastktd deconvolve stack.tif --psf bead.tif -o sharp.tif
       fastktd enhance clip.mp4 --gain 1.5 -o crisp.mp4
     """
 
@@ -38,6 +39,7 @@ def _run(
     file_format: str | None,
     report: Path | None,
     stack: bool,
+    also_read: tuple[Path, ...] = (),
     **given: Any,
 ) -> None:
     from fastktd.batch.planning import plan, stacked
@@ -56,7 +58,7 @@ def _run(
     own = {name: given.pop(name) for name in Options.__dataclass_fields__ if name in given}
     options = Options(verb, given, lossless_video=file_format in ("lossless", "mkv"), **own)
     try:
-        jobs, strays = plan(inputs, output, masks, file_format, options.preview, report)
+        jobs, strays = plan(inputs, output, masks, file_format, options.preview, report, also_read)
         jobs = stacked(jobs) if stack else jobs
     except (ValueError, OSError) as error:
         raise click.UsageError(str(error)) from None
@@ -107,6 +109,36 @@ def denoise(**given: Any) -> None:
       fastktd denoise brain.nii.gz --sigma 12 -o clean.nii.gz
     """
     _run("denoise", **given)
+
+
+@main.command()
+@arguments.shared
+@arguments.method("deconvolve")
+@arguments.file("--psf", "The point-spread function, centred: a picture, a stack or an array.")
+@arguments.numbers(
+    "--fwhm", "Or a Gaussian's full width at half maximum in pixels, in the order of the axes."
+)
+@arguments.numbers(
+    "--sigma", "The noise level in the file's units, or one for each channel; by default measured."
+)
+def deconvolve(psf: Mask | None, fwhm: float | tuple[float, ...] | None, **given: Any) -> None:
+    """Undo a known blur, and remove noise.
+
+    \b
+    Examples:
+      fastktd deconvolve photo.png --fwhm 3 -o sharp.png
+      fastktd deconvolve stacks/ --fwhm 5,2.5,2.5 --dtype float32 -o sharp/
+      fastktd deconvolve galaxy.fits --psf star.fits -o sharp.fits
+    """
+    from fastktd.batch.blurs import Blur
+
+    if (psf is None) == (fwhm is None):
+        raise click.UsageError("give either --psf or --fwhm")
+    try:
+        blur = Blur.read(psf) if psf else Blur.gaussian(fwhm)
+    except (ValueError, TypeError, OSError) as error:
+        raise click.UsageError(f"cannot use {psf.path if psf else '--fwhm'}: {error}") from None
+    _run("deconvolve", psf=blur, also_read=(psf.path,) if psf else (), **given)
 
 
 @main.command()

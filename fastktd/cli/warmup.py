@@ -64,6 +64,7 @@ def _calls() -> Iterator[Callable[[], object]]:
     yield _edit_cells
     picture = _noisy_waves((48, 48))
     yield partial(fastktd.enhance, picture)
+    yield partial(fastktd.deconvolve, picture, np.ones((3, 3)))
     yield partial(fastktd.complete, picture, missing=np.tri(48, k=-12), texture=True)
     rows = next(_with_gaps(picture))  # through the models, as `Imputer` needs an extra
     yield lambda: [model.fill(model.fit(rows), rows) for model in (mixture, autoregression)]

@@ -1,10 +1,13 @@
 """What the façade asks of a method's settings object."""
 
-from typing import Any, Literal, Protocol, Self, get_args, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, get_args, runtime_checkable
 
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Floats, Shape
 from fastktd.runtime.progress import Report
+
+if TYPE_CHECKING:
+    from fastktd.numerics.blur import Inverse
 
 Quality = Literal["fast", "balanced", "best"]
 DEFAULT_QUALITY: Quality = "balanced"
@@ -63,3 +66,9 @@ class Enhancer(Protocol):
 
     def overlap(self, shape: Shape) -> Shape | None:
         """As `Filler.overlap`."""
+
+
+@runtime_checkable
+class Deconvolver(Protocol):
+    def sharpen(self, inverse: "Inverse", quality: Quality, report: Report) -> Floats:
+        """The scene behind `inverse.data`, with the shape `inverse.shape`."""

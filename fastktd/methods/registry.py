@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import Any, Literal
 
-Verb = Literal["complete", "denoise", "enhance"]
+Verb = Literal["complete", "denoise", "deconvolve", "enhance"]
 
 #: Each method's settings class for each function that it serves. A name is also that of the
 #: method's package, which is imported only when it is chosen.
 METHODS: dict[str, dict[Verb, str]] = {
-    "grouped": {"complete": "Grouped", "denoise": "Grouped"},
+    "grouped": {"complete": "Grouped", "denoise": "Grouped", "deconvolve": "Grouped"},
     "lowrank": {"complete": "LowRank", "denoise": "LowRank"},
     "ktd": {"complete": "KTD"},
-    "lrd": {"complete": "LRD", "denoise": "LRD", "enhance": "Enhancement"},
+    "lrd": {"complete": "LRD", "denoise": "LRD", "deconvolve": "LRD", "enhance": "Enhancement"},
 }
 
 

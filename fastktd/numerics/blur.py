@@ -189,7 +189,9 @@ class Inverse:
             shares = models / (1 + models)
             models *= np.average(found / (1 + models), -1, shares + 1e-20, keepdims=True) + 1e-6
         costs = (np.log1p(models) + found / (1 + models)).mean(-1).min(0)
-        costs += (_EVIDENCE_EACH + _EVIDENCE / found.size) * np.sqrt(_WIDTH_ERRORS / 0.1)
+        # Unknown entries were made up under the model, so they bias this test.
+        known = max(1 - self._unknown.size / self._completed.size, 0.01)
+        costs += (_EVIDENCE_EACH / known**2 + _EVIDENCE / found.size) * np.sqrt(_WIDTH_ERRORS / 0.1)
         return float(_WIDTH_ERRORS[costs.argmin()])
 
     def start(self) -> Floats:

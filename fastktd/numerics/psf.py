@@ -13,6 +13,7 @@ _MOST_AXES = 3
 _FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 # A Gaussian is cut at this many standard deviations.
 _GAUSSIAN_REACH = 4
+_MOST_OCTAVES = 24
 # The share of a PSF's weight that may lie beyond its reach, along one axis.
 _TAIL = 0.004
 # Noise is judged on the outer entries if there are this many, and is under this share of the peak.
@@ -22,8 +23,12 @@ _SIGNIFICANT = 3.5  # standard deviations
 
 def gaussian(fwhm: ArrayLike) -> Doubles:
     """A Gaussian with that full width at half maximum along each axis."""
-    psf = np.ones(())
-    for sigma in np.ravel(fwhm) / _FWHM_PER_SIGMA:
+    psf, sigmas = np.ones(()), np.ravel(fwhm) / _FWHM_PER_SIGMA
+    if np.log2(2 * _GAUSSIAN_REACH * sigmas + 1).sum() > _MOST_OCTAVES:
+        raise ValueError(
+            f"a Gaussian of widths {np.ravel(fwhm)} would need over 2^{_MOST_OCTAVES} entries"
+        )
+    for sigma in sigmas:
         radius = math.ceil(_GAUSSIAN_REACH * sigma)
         places = np.arange(-radius, radius + 1) / max(sigma, 1e-3)
         psf = np.multiply.outer(psf, np.exp(-0.5 * places**2))
@@ -82,10 +87,17 @@ def _without_noise(psf: Doubles) -> Doubles:
     return above * maximum_filter(raised | (above > 2 * _SIGNIFICANT * noise), 3)
 
 
-def _normalised(psf: Doubles) -> Doubles:
-    psf = psf / (np.abs(psf).max() or 1)
-    if not psf.sum() > 1e-6 * np.abs(psf).sum():
+def checked_psf(psf: Any) -> Doubles:
+    """`psf` with a peak of 1."""
+    array = _numbers(psf)
+    array = array / (np.abs(array).max() or 1)
+    if not array.sum() > 1e-6 * np.abs(array).sum():
         raise ValueError("psf must have a positive sum, but its sum is zero or negative")
+    return array
+
+
+def _normalised(psf: Doubles) -> Doubles:
+    psf = checked_psf(psf)
     cleaned = _without_noise(psf)
     psf = cleaned if cleaned.sum() > 0 else psf
     return psf / psf.sum()
@@ -112,7 +124,7 @@ def laid_out(psf: Any, layout: Layout) -> Doubles:
     ordered = [axis for axis in range(1, len(lengths)) if axis not in layout.inner_unordered]
     each = _for_channels(psf, layout, len(ordered))
     # One axis for a picture is more likely a mistake than a blur along its rows.
-    allowed = range(min(len(ordered), 2), min(len(ordered), _MOST_AXES) + 1)
+    allowed = range(min(len(ordered), 2), len(ordered) + 1)
     if any(one.ndim not in allowed or one.ndim != each[0].ndim for one in each):
         raise ValueError(
             f"psf has shape {', '.join(str(one.shape) for one in each)}, but data of shape "
@@ -120,6 +132,10 @@ def laid_out(psf: Any, layout: Layout) -> Doubles:
             "channel; channel_axis= says which axis holds those"
         )
     axes, shape = ordered[-each[0].ndim :], np.max([one.shape for one in each], 0)
+    if np.count_nonzero(shape > 1) > _MOST_AXES:
+        raise ValueError(
+            f"psf may spread along {_MOST_AXES} axes at most; got shape {each[0].shape}"
+        )
     result = np.zeros((len(each), *shape))
     for one, target in zip(map(_normalised, each), result, strict=True):
         starts = shape // 2 - np.array(one.shape) // 2

@@ -1,7 +1,7 @@
 """The grouped method's settings, and the way from a problem's axes to the engine's and back."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from fastktd.methods.protocols import DEFAULT_QUALITY, Quality
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Array, Bools, Doubles, Floats, Shape
 from fastktd.runtime.progress import Report, part, stages_of
+
+if TYPE_CHECKING:
+    from fastktd.numerics.blur import Inverse
 
 # How far away an entry still matters to the result, by the number of axes.
 _FILL_MARGINS, _CLEAN_MARGINS = {1: 1024, 2: 32, 3: 12}, {1: 1024, 2: 32, 3: 6}
@@ -119,6 +122,11 @@ class Grouped:
         if len(axes) < len(values):
             channels.add_outside(estimate, values, axes)
         return estimate
+
+    def sharpen(self, inverse: "Inverse", quality: Quality, report: Report) -> Floats:
+        from fastktd.methods.grouped.deconvolving import sharpen  # SciPy's FFT is slow to import
+
+        return sharpen(inverse, quality, report)
 
     def _domain(self, shape: Shape, banded: bool) -> tuple[Domain, Shape]:
         """The domain for channels-first data of `shape`, and the order it takes the axes in."""
