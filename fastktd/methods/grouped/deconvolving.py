@@ -13,7 +13,6 @@ from fastktd.methods.grouped.channels import mixed, principal_axes
 from fastktd.methods.grouped.presets import TAPER, Pass
 from fastktd.methods.grouped.shapes import Domain, dimensions, sweep_over
 from fastktd.methods.grouped.sweep import Sweep
-from fastktd.methods.grouped.variogram import Variogram
 from fastktd.methods.protocols import Quality
 from fastktd.numerics.blur import Inverse
 from fastktd.runtime import threads
@@ -40,7 +39,6 @@ class Rounds:
     cover: Span
     candidates: float
     samples: float
-    following: float
 
 
 # From a stochastic search on simulated blurs, which traded PSNR against time.
@@ -48,13 +46,13 @@ PICTURE = Rounds(
     count=10, pull=(0.055, 1.5), momentum=(0.65, 1.14), fresh=(1, 0.016),
     amplified=(0.28, 1.14), posterior=(0.18, 0.31), white=(1, 0.1),
     entries=(64, 16), group=(50, 41), kept=0.44, fading=3.7, cover=(0.8, 1.9), candidates=740,
-    samples=33, following=0,
+    samples=33,
 )  # fmt: skip
 VOLUME = Rounds(
-    count=5, pull=(0.11, 1), momentum=(0.9, 0.85), fresh=(0.28, 0.02),
-    amplified=(0.3, 1.14), posterior=(0.3, 0.24), white=(0.32, 0.107),
-    entries=(48, 36), group=(36, 60), kept=1, fading=0.5, cover=(1.1, 0.9), candidates=320,
-    samples=54, following=0,
+    count=7, pull=(0.1, 0.47), momentum=(0.9, 1.07), fresh=(0.125, 0.023),
+    amplified=(0.5, 0.3), posterior=(0.28, 0.34), white=(0.11, 0.12),
+    entries=(64, 48), group=(60, 46), kept=0.5, fading=1, cover=(0.9, 1), candidates=465,
+    samples=54,
 )  # fmt: skip
 # Factors on the number of rounds and on the cover.
 _EFFORT: dict[Quality, tuple[float, float]] = {
@@ -103,8 +101,8 @@ def filtered(
 def sharpen(inverse: Inverse, quality: Quality, report: Report) -> Floats:
     """The scene, on the grid of `inverse`."""
     data, order = inverse.data, (0, *(axis + 1 for axis in fast_order(inverse.shape[1:])))
-    anisotropy = Variogram.of_noisy(data.values).anisotropy([axis - 1 for axis in order[1:]])
-    domain = Domain(tuple(inverse.shape[axis] for axis in order[1:]), anisotropy)
+    # The blurred data's anisotropy is mostly the PSF's, and patches do worse for following it.
+    domain = Domain(tuple(inverse.shape[axis] for axis in order[1:]), (1.0,) * len(order[1:]))
     canvas = Canvas.of(domain.shape)
     plan = VOLUME if dimensions(data.values.shape[1:]) == 3 else PICTURE
     earlier = scene = inverse.start()
@@ -135,7 +133,7 @@ def sharpen(inverse: Inverse, quality: Quality, report: Report) -> Floats:
         del doubt
         entries = plan.entries[(count - 1 - number) % 2]
         cover = now["cover"] * _EFFORT[quality][1]
-        step = Pass(entries, cover, plan.candidates, plan.samples, following=plan.following)
+        step = Pass(entries, cover, plan.candidates, plan.samples)
         sweep = sweep_over(domain, step, number)
         noise = _patch_covariance(noise.transpose(order)[0], sweep.patch)
         group = min(round(now["group"]), math.prod(sweep.window))
