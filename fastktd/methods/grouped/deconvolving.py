@@ -11,7 +11,7 @@ from fastktd.kernels.shrinking import Shrinkage, ShrinkScratch, settle
 from fastktd.methods.grouped.canvas import Canvas, fast_order, patch_on, taps
 from fastktd.methods.grouped.channels import mixed, principal_axes
 from fastktd.methods.grouped.presets import TAPER, Pass
-from fastktd.methods.grouped.shapes import Domain, dimensions, sweep_over
+from fastktd.methods.grouped.shapes import Domain, sweep_over
 from fastktd.methods.grouped.sweep import Sweep
 from fastktd.methods.protocols import Quality
 from fastktd.numerics.blur import Inverse
@@ -54,6 +54,7 @@ VOLUME = Rounds(
     entries=(64, 48), group=(60, 46), kept=0.5, fading=1, cover=(0.9, 1), candidates=465,
     samples=54,
 )  # fmt: skip
+_FLAT = 0.002  # as the correlation length along time, this gives patches of one frame
 # Factors on the number of rounds and on the cover.
 _EFFORT: dict[Quality, tuple[float, float]] = {
     "fast": (0.5, 0.7),
@@ -101,10 +102,12 @@ def filtered(
 def sharpen(inverse: Inverse, quality: Quality, report: Report) -> Floats:
     """The scene, on the grid of `inverse`."""
     data, order = inverse.data, (0, *(axis + 1 for axis in fast_order(inverse.shape[1:])))
-    # The blurred data's anisotropy is mostly the PSF's, and patches do worse for following it.
-    domain = Domain(tuple(inverse.shape[axis] for axis in order[1:]), (1.0,) * len(order[1:]))
-    canvas = Canvas.of(domain.shape)
-    plan = VOLUME if dimensions(data.values.shape[1:]) == 3 else PICTURE
+    shape, spatial = tuple(inverse.shape[axis] for axis in order[1:]), len(inverse.axes)
+    # Patches are cubes, since the blurred data's anisotropy is mostly the PSF's. In a clip, every
+    # other round's are flat, which suits whatever moves.
+    flat = tuple(1.0 if axis in inverse.axes or spatial < 2 else _FLAT for axis in order[1:])
+    domains, canvas = (Domain(shape, flat), Domain(shape, (1.0,) * len(shape))), Canvas.of(shape)
+    plan = VOLUME if spatial == 3 else PICTURE
     earlier = scene = inverse.start()
     count, error = round(plan.count * _EFFORT[quality][0]), inverse.linear_error()
     # Channels are mixed in units of their errors.
@@ -131,10 +134,10 @@ def sharpen(inverse: Inverse, quality: Quality, report: Report) -> Floats:
         noise: Array = doubt * (now["amplified"] * inverse.gains * doubt + now["posterior"])
         noise = inverse.backward(((noise + now["white"] / pull) / error).mean(0, keepdims=True))
         del doubt
-        entries = plan.entries[(count - 1 - number) % 2]
+        turn = (count - 1 - number) % 2
         cover = now["cover"] * _EFFORT[quality][1]
-        step = Pass(entries, cover, plan.candidates, plan.samples)
-        sweep = sweep_over(domain, step, number)
+        step = Pass(plan.entries[turn], cover, plan.candidates, plan.samples)
+        sweep = sweep_over(domains[turn], step, number)
         noise = _patch_covariance(noise.transpose(order)[0], sweep.patch)
         group = min(round(now["group"]), math.prod(sweep.window))
         shares = np.exp(-plan.fading * np.linspace(0, 1, group, dtype=np.float32))
