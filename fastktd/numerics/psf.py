@@ -52,7 +52,7 @@ def _numbers(psf: Any) -> Doubles:
 def _for_channels(psf: Any, layout: Layout, ordered: int) -> list[Doubles]:
     """One array for all channels, or one for each."""
     axis = layout.channel_axis
-    listed = isinstance(psf, list | tuple) and all(np.ndim(getattr(p, "T", 0)) for p in psf)
+    listed = isinstance(psf, list | tuple) and all(getattr(p, "ndim", 0) for p in psf)
     if axis is not None and listed and len(psf) == layout.shape[axis]:
         return list(map(_numbers, psf))
     array = _numbers(psf)

@@ -50,7 +50,8 @@ def _noise_variances(problem: Problem, noise: "Noise") -> Floats:
 
     from fastktd.noise import whiten
 
-    white, restore = whiten(problem, noise)
+    # For sparse counts the way back would restore local means, and so undo the step.
+    white, restore = whiten(problem, replace(noise, sparse=False))
     uniform_filter(white, 3, white, axes=problem.ordered)
     variances = np.zeros_like(white)
     for first in range(min(len(white), _MIXED_CHANNELS)):

@@ -79,6 +79,15 @@ def test_counts_stay_nonnegative_and_keep_their_flux(quality):
     assert fastktd.deconvolve(counts, psf).sum() == pytest.approx(counts.sum(), rel=0.01)
 
 
+def test_counts_that_are_mostly_zero_are_smoothed():
+    psf = gaussian((3, 3))
+    truth, mean = blurred(scene((110, 110)) * 0.6, psf, 0)
+    counts = np.random.default_rng(0).poisson(mean)
+    result = fastktd.deconvolve(counts, psf, dtype=float)
+    assert np.std(result - truth) < np.std(truth)
+    assert result.sum() == pytest.approx(counts.sum(), rel=0.01)
+
+
 def test_faint_stars_survive_beside_a_blinding_one():
     sky, psf = np.full((130, 130), 100.0), gaussian((4, 4))
     sky[30, 30], sky[95, 20:120:20] = 1e7, 3000
