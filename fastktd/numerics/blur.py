@@ -89,7 +89,7 @@ class Inverse:
         return np.pad(values, self._pads, "edge")
 
     def forward(self, values: Floats) -> Array:
-        # SciPy keeps the plans. One worker, since how lines are shared out changes their rounding.
+        # SciPy keeps the plans. One worker, as it does not promise the same rounding with more.
         return fft.rfftn(values, axes=self.axes)
 
     def backward(self, spectrum: Array) -> Floats:
