@@ -90,8 +90,10 @@ def _deconvolving(truths: list[Floats], psf: Floats, damage: Method) -> "Task":
 
     methods = _ours(fastktd.deconvolve, psf=psf) | {
         'fastktd, `method="lrd"`': partial(fastktd.deconvolve, psf=psf, method="lrd"),
-        "unsupervised Wiener": padded(lambda d: unsupervised_wiener(d, psf, clip=False, rng=0)[0]),
     }
+    if psf.ndim == 2:  # it fails on volumes
+        wiener = partial(unsupervised_wiener, psf=psf, clip=False, rng=0)
+        methods["unsupervised Wiener"] = padded(lambda d: wiener(d)[0])
     for steps in (10, 30):  # it has no rule for stopping, so two are shown
         lucy = partial(richardson_lucy, psf=psf, num_iter=steps, clip=False)
         methods[f"Richardson-Lucy, {steps} steps"] = padded(lambda d, run=lucy: run(d.clip(0)))
