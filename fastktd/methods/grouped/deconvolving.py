@@ -43,10 +43,10 @@ class Rounds:
 
 # From a stochastic search on simulated blurs, which traded PSNR against time.
 PICTURE = Rounds(
-    count=10, pull=(0.055, 1.5), momentum=(0.65, 1.14), fresh=(1, 0.016),
-    amplified=(0.28, 1.14), posterior=(0.18, 0.31), white=(1, 0.1),
-    entries=(64, 16), group=(50, 41), kept=0.44, fading=3.7, cover=(0.8, 1.9), candidates=740,
-    samples=33,
+    count=10, pull=(0.06, 0.9), momentum=(0.63, 1.17), fresh=(0.86, 0.017),
+    amplified=(0.2, 0.85), posterior=(0.23, 0.14), white=(0.64, 0.082),
+    entries=(64, 16), group=(49, 41), kept=0.8, fading=1.7, cover=(0.53, 1.3), candidates=1100,
+    samples=14,
 )  # fmt: skip
 VOLUME = Rounds(
     count=7, pull=(0.1, 0.47), momentum=(0.9, 1.07), fresh=(0.125, 0.023),
