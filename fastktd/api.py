@@ -43,9 +43,8 @@ def complete(
     Parameters
     ----------
     {data}
-    sigma : float, sequence of float or Noise, optional
-        The noise's standard deviation in the data's units, for all channels or for each.
-        If it is given, the observed entries are denoised too.
+    sigma : "auto", float, array_like or Noise, optional
+        The noise, as in `denoise`. If it is given, the observed entries are denoised too.
     texture : bool
         Give wide holes believable detail, copied from round them, for pictures that people look
         at. That detail was never there, so it is not for measurements.
@@ -81,6 +80,8 @@ def denoise(
     data: ArrayLike,
     sigma: "ArrayLike | Noise | None" = None,
     *,
+    strength: float = 1.0,
+    rician: bool = False,
     method: str | Denoiser = "auto",
     quality: Quality = DEFAULT_QUALITY,
     **keywords: Unpack[Restoring],
@@ -93,9 +94,14 @@ def denoise(
     Parameters
     ----------
     {data}
-    sigma : float, sequence of float or Noise, optional
-        The noise's standard deviation in the data's units, for all channels or for each.
-        By default `estimate_noise` measures it.
+    sigma : "auto", float, array_like or Noise, optional
+        The noise's standard deviation in the data's units: for all channels, for each, or as a
+        map that broadcasts against the data. By default `estimate_noise` measures it.
+    strength : float
+        Multiplies the noise's level, measured or given.
+    rician : bool
+        The data is the magnitude of complex numbers, as in MRI: take off the bias that noise
+        gives it. `sigma` is then that of the real or the imaginary part.
     {description}
     method : {{"auto", "grouped", "lowrank", "lrd"}} or settings such as ``LRD(...)``
         "auto" is "lowrank" for data with unordered axes, and otherwise "grouped".
@@ -115,7 +121,7 @@ def denoise(
     >>> bool(fastktd.denoise(noisy).std() < 0.3)
     True
     """
-    return run(Denoising(method, quality, sigma), data, keywords)
+    return run(Denoising(method, quality, sigma, strength, rician), data, keywords)
 
 
 @public
@@ -206,12 +212,16 @@ def enhance(
 
 
 @public
-def estimate_noise(data: ArrayLike, **keywords: Unpack[Measuring]) -> "Noise":
+def estimate_noise(
+    data: ArrayLike, *, rician: bool = False, **keywords: Unpack[Measuring]
+) -> "Noise":
     """Measure the noise in `data`; a Dask array is measured on a sample.
 
     Parameters
     ----------
     {data}
+    rician : bool
+        As in `denoise`.
     {description}
     {threads}
 
@@ -227,10 +237,9 @@ def estimate_noise(data: ArrayLike, **keywords: Unpack[Measuring]) -> "Noise":
     >>> round(float(fastktd.estimate_noise(noisy).sigma[0]))
     5
     """
-    from fastktd.noise import estimate
-
+    task = Denoising(rician=rician)
     with budget(keywords["threads"]):
-        return estimate(sample_of(data, keywords))
+        return task.noise(sample_of(data, keywords, task=task))
 
 
 @public

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from fastktd.keywords import DEFAULTS, Measuring, Restoring
@@ -41,10 +42,14 @@ def description_in(keywords: Mapping[str, Any]) -> Description:
     return described({name: keywords[name] for name in UNSAID})
 
 
-def _unwrapped(data: Any, keywords: Mapping[str, Any]) -> Unwrapped:
+def _unwrapped(data: Any, keywords: Mapping[str, Any], task: Task | None = None) -> Unwrapped:
     array, given, wrap = unwrap(data, description_in(keywords), keywords.get("dtype"))
     array = array if hasattr(array, "shape") else numeric(array)
     description = with_units_axis(given, array.shape, lambda: _sample(array, given))
+    if task:
+        with budget(keywords["threads"]):
+            sample = partial(_sample, array, description)
+            description = task.described(description, array.shape, sample)
     return Unwrapped(array, description, wrap)
 
 
@@ -56,14 +61,16 @@ def _sample(array: Any, description: Description, with_gaps: bool = False) -> Pr
     return prepare(array, **description)
 
 
-def sample_of(data: Any, keywords: Measuring, with_gaps: bool = False) -> Problem:
+def sample_of(
+    data: Any, keywords: Measuring, with_gaps: bool = False, task: Task | None = None
+) -> Problem:
     """The problem in `data`; of a Dask array, a sample."""
     if split := split_up(data, description_in(keywords), None):
         if len(split.parts) > 1:
             labels = ", ".join(part.label for part in split.parts)
             raise TypeError(f"data has several parts, each in its own units; pass one of {labels}")
         data, keywords = split.parts[0].data, keywords | split.parts[0].description  # type: ignore
-    array, description, _ = _unwrapped(data, keywords)
+    array, description, _ = _unwrapped(data, keywords, task)
     return _sample(array, description, with_gaps)
 
 
@@ -94,7 +101,7 @@ def run_parts(task: Task, split: Split, keywords: Restoring) -> Any:
 
 def _run_whole(task: Task, data: Any, keywords: Restoring) -> Any:
     dtype, threads = keywords["dtype"], keywords["threads"]
-    array, description, wrap = _unwrapped(data, keywords)
+    array, description, wrap = _unwrapped(data, keywords, task)
     if is_dask(array):
         from fastktd.blocks.lazy import lazy_result
 

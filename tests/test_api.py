@@ -90,11 +90,18 @@ def test_a_masked_array_stays_masked_where_nothing_was_filled():
     assert (data.mask == GAPS).all()
 
 
-@pytest.mark.parametrize("method", ["auto", "ktd"])
+@pytest.mark.parametrize("method", ["auto", "lrd", "lowrank"])
 def test_complete_with_sigma_also_denoises(method):
     plain, clean = (fastktd.complete(HOLED, sigma, method=method) for sigma in (None, 0.2))
     assert rmse(clean[~GAPS], TRUTH[~GAPS]) < 0.7 * 0.2
     assert rmse(clean, TRUTH) < 0.8 * rmse(plain, TRUTH)
+
+
+def test_complete_with_sigma_denoises_by_the_named_method_or_refuses():
+    named = fastktd.complete(NOISY + 1, 0.2, method="lrd")
+    np.testing.assert_array_equal(named, fastktd.denoise(NOISY + 1, 0.2, method="lrd"))
+    with pytest.raises(ValueError, match="to denoise, method must be"):
+        fastktd.complete(HOLED, 0.2, method="ktd")
 
 
 def test_complete_with_sigma_and_no_gaps_is_denoise():

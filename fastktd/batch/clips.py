@@ -9,6 +9,7 @@ import numpy as np
 from fastktd.batch import preview
 from fastktd.batch.jobs import Job, Options, Outcome
 from fastktd.batch.masks import checked_masks
+from fastktd.batch.noise_maps import NoiseMap
 from fastktd.batch.resources import Resources
 from fastktd.batch.restoring import as_asked, restore
 from fastktd.io import formats, limits
@@ -75,6 +76,8 @@ class _Restorer:
             if len(sigma) != len(planes):
                 raise ValueError(f"--sigma needs one value or {len(planes)}; got {len(sigma)}")
             keywords["sigma"] = [sigma[planes.index(i)] for i in group]
+        if isinstance(sigma, NoiseMap):
+            raise ValueError("a noise map cannot serve a video, whose planes differ in size")
         if "psf" in keywords and group == [1, 2]:
             keywords["psf"] = keywords["psf"].subsampled(layout.chroma_height(2) == 1, True)
         return replace(self.options, keywords=keywords)

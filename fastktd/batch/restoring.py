@@ -9,6 +9,7 @@ import numpy as np
 from fastktd import running
 from fastktd.batch.jobs import Options, Outcome
 from fastktd.batch.masks import gaps_in
+from fastktd.batch.noise_maps import NoiseMap
 from fastktd.io.content import Content
 from fastktd.keywords import Restoring
 from fastktd.problem.axes import Layout
@@ -38,6 +39,13 @@ def as_asked(content: Content, options: Options) -> Content:
     return replace(content, channel_axis=channel_axis, nodata=nodata)
 
 
+def channel_axis_of(content: Content, options: Options) -> Any:
+    """That of `content`, or "auto" if it has none and a task may still find an axis of series."""
+    said = content.channel_axis is not None or "channel_axis" in options.keywords
+    guessed = Layout.of(content.data.shape, "auto", ()).channel_axis is not None
+    return content.channel_axis if said or guessed else "auto"
+
+
 def overruled(stored: Content, asked: Content) -> list[str]:
     """A note if `--nodata` turns the entries that the file marks as gaps into data."""
     if stored.nodata is None or stored.nodata == asked.nodata or not np.isfinite(stored.nodata):
@@ -60,8 +68,10 @@ def _clipped(content: Content, masks: dict[str, Bools], dtype: np.dtype) -> list
 
 def task_of(content: Content, verb: str, keywords: dict[str, Any]) -> tuple[Task, Restoring]:
     """As `task_for`. Levels are given in the file's real units, and used in its stored ones."""
-    if "sigma" in keywords:
-        keywords = keywords | {"sigma": np.divide(keywords["sigma"], abs(content.slope)).tolist()}
+    if (sigma := keywords.get("sigma", "auto")) != "auto":
+        sigma = sigma.levels(content) if isinstance(sigma, NoiseMap) else sigma
+        sigma = np.divide(sigma, abs(content.slope))
+        keywords = keywords | {"sigma": sigma if sigma.ndim > 1 else sigma.tolist()}
     if "psf" in keywords:
         psf = keywords["psf"].fitted(content, keywords.get("unordered_axes", ()))
         keywords = keywords | {"psf": psf}
@@ -72,7 +82,7 @@ def outcome_of(task: Task, content: Content, filled: float | None, notes: Iterab
     """What a finished `task` has to say of `content`."""
     sigma = None
     if isinstance(task, Denoising | Deconvolving) and task.found_noise:
-        levels = task.found_noise.sigma if task.sigma is None else task.sigma
+        levels = task.sigma if isinstance(task.sigma, float) else task.found_noise.sigma
         sigma = tuple((np.atleast_1d(levels) * abs(content.slope)).tolist())
     return Outcome("done", filled, sigma, tuple(notes), task.findings())
 
@@ -82,7 +92,7 @@ def restore(
 ) -> tuple[Array, Outcome]:
     """The restored data. `content` comes from `as_asked`, and each mask has the data's axes."""
     keywords: dict[str, Any] = {**options.keywords, **masks, "threads": threads, "progress": report}
-    keywords |= {"channel_axis": content.channel_axis, "nodata": content.nodata}
+    keywords |= {"channel_axis": channel_axis_of(content, options), "nodata": content.nodata}
     ignore, notes = masks.get("ignore", np.zeros((), bool)), []
     filled = None
     if options.verb == "complete":

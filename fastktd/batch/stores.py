@@ -8,7 +8,14 @@ import numpy as np
 
 from fastktd.batch.jobs import Job, Mask, Options, Outcome
 from fastktd.batch.masks import read_mask
-from fastktd.batch.restoring import HOW_TO_MARK_GAPS, as_asked, outcome_of, overruled, task_of
+from fastktd.batch.restoring import (
+    HOW_TO_MARK_GAPS,
+    as_asked,
+    channel_axis_of,
+    outcome_of,
+    overruled,
+    task_of,
+)
 from fastktd.batch.store_drafts import BlockWriter, StoreDraft
 from fastktd.blocks.grid import Block, Grid
 from fastktd.blocks.halos import halos_pay
@@ -29,6 +36,7 @@ from fastktd.io.zarr_store import (
 from fastktd.problem.description import described
 from fastktd.runtime.arrays import Array
 from fastktd.runtime.progress import Report, part, silent
+from fastktd.runtime.threads import budget
 
 _HALOS_SHARE = 0.02  # of the progress bar
 
@@ -47,7 +55,7 @@ def _description(job: Job, options: Options, content: Content) -> Any:
         raise ValueError(HOW_TO_MARK_GAPS)
     return {name: _mask(name, mask, content) for name, mask in job.masks.items()} | {
         "nodata": content.nodata,
-        "channel_axis": content.channel_axis,
+        "channel_axis": channel_axis_of(content, options),
         "unordered_axes": options.keywords.get("unordered_axes", ()),
     }
 
@@ -109,8 +117,11 @@ def restore_store(job: Job, options: Options, draft: StoreDraft, report: Report)
     data = StoredArray.at(job.source / image.levels[0])
     data.check_size()
     with workers(options.scheduler, options.threads) as pool, few_chunks_at_once():
-        source = StoredSource(data, description, data.unit, pool)
         task, _ = task_of(content, options.verb, options.keywords)
+        sample = StoredSource(data, description, data.unit, pool).sample
+        with budget(options.threads):
+            description = task.described(description, data.shape, sample)
+        source = StoredSource(data, description, data.unit, pool)
         plan = Plan.of(task, source, options.keywords.get("dtype"), options.threads)
         grid = _grid(plan, source)
         overview = Overview.of(source.each(plan.tally), plan.layout) if plan.tally else None

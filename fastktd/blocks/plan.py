@@ -81,7 +81,8 @@ class Plan:
         posed = problem
         if overview and shape_of(block.padded) != self.layout.shape and problem.gaps.any():
             posed = overview.seeded(problem, block.padded, self.margin)
-        estimate = self.task.estimate(posed, silent) if posed.observed.any() else posed.values
+        task = self.task.within(block.padded)
+        estimate = task.estimate(posed, silent) if posed.observed.any() else posed.values
         if posed is not problem:  # a filler need not return the entries that it was given
             estimate = np.where(problem.gaps & posed.observed, posed.values, estimate)
         result = self.task.merged(problem, estimate, self.dtype)

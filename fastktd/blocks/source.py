@@ -21,6 +21,7 @@ from fastktd.runtime.arrays import Array, Bools, Shape
 _SAMPLE_ENTRIES = 1 << 21
 # Along each axis the sample joins up to this many runs, none so short that the joins matter.
 _MOST_RUNS, _SHORTEST_RUN = 4, 64
+_JPEG_SIDE = 8
 
 #: A region in memory, as the keywords of `prepare`. The masks have the data's shape.
 Piece = dict[str, Any]
@@ -135,7 +136,9 @@ class Source(ABC):
 def _spread_runs(total: int, length: int) -> list[slice]:
     count = 1 if total == length else min(max(total // _SHORTEST_RUN, 1), _MOST_RUNS)
     size = total // count
-    starts = ((length * (2 * i + 1) // count - size) // 2 for i in range(count))
+    starts = [(length * (2 * i + 1) // count - size) // 2 for i in range(count)]
+    if count > 1:  # the blocks of a JPEG stay on one grid
+        size, starts = size - size % _JPEG_SIDE, [start - start % _JPEG_SIDE for start in starts]
     return [slice(start, start + size) for start in starts]
 
 

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -82,6 +83,20 @@ def file(name: str, help: str) -> Decorator:
 
 def numbers(name: str, help: str) -> Decorator:
     return click.option(name, **_parsed_by("X[,X...]", _numbers), help=help)
+
+
+def _sigma(text: str) -> object:
+    if text == "auto":
+        return text
+    with suppress(ValueError):
+        return _numbers(text)
+    from fastktd.batch.noise_maps import NoiseMap
+
+    return NoiseMap.of(_mask(text))
+
+
+def sigma(help: str) -> Decorator:
+    return click.option("--sigma", **_parsed_by("auto|X[,X...]|FILE", _sigma), help=help)
 
 
 def method(verb: Verb) -> Decorator:

@@ -74,7 +74,7 @@ def _run(
 @main.command()
 @arguments.shared
 @arguments.method("complete")
-@arguments.numbers("--sigma", "Also remove noise of this level, in the file's units.")
+@arguments.sigma("Also remove noise: measured, or of this level in the file's units.")
 @click.option("--texture", is_flag=True, default=None, help="Give holes believable detail.")
 @click.option("--fill-collar", is_flag=True, help="Also fill the nodata round a GeoTIFF's scene.")
 def complete(**given: Any) -> None:
@@ -96,8 +96,12 @@ def complete(**given: Any) -> None:
 @main.command()
 @arguments.shared
 @arguments.method("denoise")
-@arguments.numbers(
-    "--sigma", "The noise level in the file's units, or one for each channel; by default measured."
+@arguments.sigma(
+    "The noise level in the file's units, one for each channel, or a map; by default measured."
+)
+@click.option("--strength", type=click.FloatRange(0), help="Multiplies the noise level.")
+@click.option(
+    "--rician", is_flag=True, default=None, help="Take the noise's bias off MRI magnitudes."
 )
 def denoise(**given: Any) -> None:
     """Remove noise.
@@ -106,7 +110,7 @@ def denoise(**given: Any) -> None:
     Examples:
       fastktd denoise photo.jpg -o clean.png --preview
       fastktd denoise stacks/ -o clean/ --quality fast --report log.jsonl
-      fastktd denoise brain.nii.gz --sigma 12 -o clean.nii.gz
+      fastktd denoise brain.nii.gz --rician -o clean.nii.gz
     """
     _run("denoise", **given)
 

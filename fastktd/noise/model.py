@@ -1,17 +1,22 @@
-"""What is known of the noise, in the user's units and free of any position in the array."""
+"""What is known of the noise, in the user's units."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastktd.problem.axes import Layout
 from fastktd.problem.problem import Problem
 from fastktd.problem.sampling import probes
-from fastktd.runtime.arrays import Array
+from fastktd.runtime.arrays import Array, Doubles, Floats
 
 Numbers = tuple[float, ...]
 
+_VERSION = 2  # of a pickled Noise; the first has no number, map or series axis
+_MAP_RUN = 1 << 16  # places whose cosines are in memory at once
 _SPARSE_PROBES = 1 << 11
 # Counts that average under about 1 are zero this often, and a denoiser loses some of their mean.
 _LONE_SHARE = 1 / 3
@@ -20,6 +25,11 @@ _LONE_SHARE = 1 / 3
 def frozen(array: Array) -> tuple[Any, ...]:
     """`array` as nested tuples, which compare and hash by value."""
     return tuple(array.tolist() if array.ndim == 1 else map(frozen, array))
+
+
+def waves_at(places: Array, length: int, count: int) -> Doubles:
+    """The first `count` cosines along an axis of `length`, a row for each of `places`."""
+    return np.cos(np.pi / length * np.outer(places + 0.5, np.arange(count)))
 
 
 class Curve(NamedTuple):
@@ -56,8 +66,8 @@ class Noise:
     ----------
     sigma : tuple of float
         The standard deviation of one entry's noise, for each channel, in the data's units. Where
-        it depends on brightness, this is its root mean square. Complex data lists the real parts
-        of its channels, then the imaginary ones.
+        it varies, this is its root mean square; `curve` and `map` give the factors on it. Complex
+        data lists the real parts of its channels, then the imaginary ones.
     curves : tuple
         For each channel, the change of values that evens out the noise, and the way back. Empty
         unless the noise depends on brightness or is clipped.
@@ -72,6 +82,13 @@ class Noise:
         other series have noise in proportion. Empty unless series differ widely in scale.
     sparse : bool
         Whether the data is counts so small that most are zero.
+    waves : tuple
+        The cosine series of the logarithm of `map`. Empty unless the noise varies with position.
+    extent : tuple of int
+        The shape that the map covers: the data's, without its channel axis.
+    series_axis : int or None
+        An axis of bands, time points or diffusion directions that was found, and whose slices
+        count as channels.
     """
 
     sigma: Numbers
@@ -80,23 +97,74 @@ class Noise:
     spectra: tuple[Any, ...] = ()
     roughness: Numbers = ()
     sparse: bool = False
+    waves: tuple[Any, ...] = ()
+    extent: tuple[int, ...] = ()
+    series_axis: int | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sigma", _checked_levels(self.sigma))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"version": _VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.pop("version", 1) > _VERSION:
+            raise ValueError("this Noise was pickled by a newer fastktd; upgrade to read it")
+        self.__dict__.update(vars(Noise(**state)))
 
     def __repr__(self) -> str:
         levels = [f"{level:.3g}" for level in self.sigma]
         if len(levels) > 4:
             levels = [f"{len(levels)} from {min(self.sigma):.3g} to {max(self.sigma):.3g}"]
+        return f"Noise(sigma=({', '.join(levels)}){''.join(f', {each}' for each in self.traits)})"
+
+    @property
+    def traits(self) -> list[str]:
+        """In words, how the noise differs from white noise of one level."""
         bends = any(curve.bends for curve in self.curves)
         traits = {
-            ", depends on brightness": bends,
-            ", clipped": self.curves and not bends,
-            ", correlated between channels": self.mixing,
-            ", correlated between neighbours": self.spectra,
-            ", on each series' scale": self.roughness,
+            "depends on brightness": bends,
+            "clipped": self.curves and not bends,
+            "varies with position": self.waves,
+            "correlated between channels": self.mixing,
+            "correlated between neighbours": self.spectra,
+            "on each series' scale": self.roughness,
+            f"axis {self.series_axis} is a series": self.series_axis is not None,
         }
-        return f"Noise(sigma=({', '.join(levels)}){''.join(t for t in traits if traits[t])})"
+        return [trait for trait, holds in traits.items() if holds]
+
+    def curve(self, brightness: ArrayLike, channel: int = 0) -> Doubles:
+        """The factor on a channel's `sigma` where its true value is `brightness`."""
+        values, stabilised = map(np.array, (self.curves[channel] if self.curves else STRAIGHT)[:2])
+        slopes = np.diff(values) / np.diff(stabilised)
+        return np.interp(np.asarray(brightness, float), (values[1:] + values[:-1]) / 2, slopes)
+
+    def map(self, region: Sequence[slice] | None = None) -> Floats:
+        """The factor on `sigma` at each position of `extent`, or of a `region` of it.
+
+        It is a plain 1 if the noise does not vary with position.
+        """
+        logs = np.array(self.waves or 0, np.float32)
+        for axis, length in enumerate(self.extent):
+            places = np.arange(length)[region[axis] if region else ...]
+            runs = np.array_split(places, 1 + places.size // _MAP_RUN)
+            cosines = (waves_at(run, length, len(logs)).astype(np.float32) for run in runs)
+            logs = np.concatenate([np.tensordot(logs, each, (0, 1)) for each in cosines], axis=-1)
+        return np.exp(logs, out=logs)
+
+    def over(self, layout: Layout) -> "Noise":
+        """For data of another shape, the map is kept along those last axes that are as long."""
+        extent = layout.in_order(layout.shape, 1)[1:]
+        if extent == self.extent or not self.waves:
+            return self
+        waves = np.array(self.waves, ndmin=len(extent))
+        pairs = zip_longest(self.extent[::-1], extent[::-1])
+        waves = waves[*reversed([slice(None if own == other else 1) for own, other in pairs])]
+        waves = waves.reshape(waves.shape[-len(extent) :])
+        return replace(self, waves=frozen(waves), extent=extent)
+
+    def times(self, factor: float) -> "Noise":
+        return replace(self, sigma=frozen(np.multiply(self.sigma, factor)))
 
 
 def _checked_levels(sigma: Any) -> Numbers:
@@ -105,7 +173,9 @@ def _checked_levels(sigma: Any) -> Numbers:
     except ValueError:
         levels = np.asarray(None)
     if levels.dtype.kind not in "iuf":
-        raise TypeError(f"sigma must be a real number, one per channel, or a Noise; got {sigma!r}")
+        raise TypeError(
+            f'sigma must be "auto", a real number, one per channel, a map or a Noise; got {sigma!r}'
+        )
     if levels.squeeze().ndim > 1:
         raise ValueError(f"sigma must be one number or one per channel; got shape {levels.shape}")
     listed = tuple(map(float, levels.flat))
@@ -131,13 +201,13 @@ def given(sigma: ArrayLike | Noise, problem: Problem) -> Noise:
     noise = sigma if isinstance(sigma, Noise) else Noise(_checked_levels(sigma))
     count, planes = len(noise.sigma), len(problem.values)
     channels = planes // 2 if np.iscomplexobj(problem.data) else planes
-    if count in (1, channels) and noise == Noise(noise.sigma):
+    if count in (1, channels) and noise == Noise(noise.sigma, series_axis=noise.series_axis):
         sparse = not isinstance(sigma, Noise) and _are_sparse_counts(problem)
-        return Noise(noise.sigma * (planes // count), sparse=sparse)
+        return replace(noise, sigma=noise.sigma * (planes // count), sparse=sparse)
     if count != planes:
         raise ValueError(
             f"sigma has levels for {count} channel(s), but data of shape {problem.data.shape} has "
-            f"{channels}; channel_axis= says which axis holds them"
+            f"{channels}; channel_axis= says which axis holds them, and a map must broadcast"
         )
     if noise.spectra and np.ndim(noise.spectra) != problem.values.ndim:
         raise ValueError(

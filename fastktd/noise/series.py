@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastktd.problem.problem import Problem
-from fastktd.runtime.arrays import Doubles
+from fastktd.runtime.arrays import Doubles, Floats
 
 _SAMPLES = 512  # second differences taken from each series
 _FEWEST = 16
@@ -42,3 +42,12 @@ def roughness(problem: Problem) -> Doubles:
 def unlike(levels: Doubles) -> bool:
     """Whether these roughnesses call for a noise level for each series."""
     return any(row.any() and row.max() > _UNLIKE * row[row > 0].min() for row in levels)
+
+
+def keep_in_range(estimate: Floats, problem: Problem) -> None:
+    """Clip each series of `estimate` to the range of its observed entries."""
+    axes = problem.ordered or (1 + int(np.argmax(estimate.shape[1:])),)
+    values, seen = problem.values, problem.observed | ~problem.observed.any(axes, keepdims=True)
+    low = values.min(axes, keepdims=True, where=seen, initial=np.inf)
+    high = values.max(axes, keepdims=True, where=seen, initial=-np.inf)
+    np.clip(estimate, low, high, out=estimate, where=problem.observed)

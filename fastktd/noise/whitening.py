@@ -10,6 +10,7 @@ from fastktd.noise.model import Noise
 from fastktd.noise.series import roughness
 from fastktd.numerics.interpolation import blur, rough_fill
 from fastktd.problem.problem import Problem
+from fastktd.runtime import threads
 from fastktd.runtime.arrays import Bools, Doubles, Floats, Shape
 
 _QUIETEST = 1e-6  # as a share of a channel's values; float32 does not resolve less noise
@@ -17,13 +18,9 @@ _QUIETEST = 1e-6  # as a share of a channel's values; float32 does not resolve l
 _WILD = 1e5
 # Faint frequencies are raised by at most this factor: their noise is mostly rounding and ringing,
 # which gathers at edges where it is not measured.
-_BOOST = 3.0
+_BOOST = 2.5
 # Colour differences have little fine detail to lose, and blotches of noise wider than a tile.
-_COLOUR_BOOST = 2.0
-_COLOUR_MARGIN = 1.5
-_COLOUR_GAIN = 1.25  # a component this much quieter than the loudest is such a difference
-# Evened-out noise is only roughly even and Gaussian, and too low a level costs more than too high.
-_CURVE_MARGIN = 1.1
+_COLOUR_MARGIN = 1.7
 _MEAN_WIDTH = 12.0  # of the blur whose result sparse counts keep; narrower with more axes
 
 
@@ -35,13 +32,14 @@ def bend(values: Floats, lines: Sequence[Any]) -> Floats:
     return result
 
 
-def _bounded(spectrum: Doubles, colour: bool) -> Doubles:
-    """The amplitude of noise to assume at each frequency of a tile."""
+def _bounded(spectrum: Doubles, gain: float) -> Doubles:
+    """The amplitude of noise to assume at each frequency of a tile.
+
+    `gain` is how many times quieter than the loudest this component's noise is.
+    """
     amplitudes = np.sqrt(spectrum)
     peak = np.sort(amplitudes, None)[-4:-1].mean()  # the very highest is an extrapolation
-    if colour:
-        return _COLOUR_MARGIN * np.maximum(amplitudes, peak / _COLOUR_BOOST)
-    return np.clip(amplitudes, peak / _BOOST, peak)
+    return np.clip(min(gain, peak), 1, _COLOUR_MARGIN) * np.clip(amplitudes, peak / _BOOST, peak)
 
 
 def _stretched(amplitudes: Doubles, shape: Shape) -> Floats:
@@ -63,9 +61,7 @@ def _stretched(amplitudes: Doubles, shape: Shape) -> Floats:
 def _amplitudes(noise: Noise, shape: Shape) -> list[Floats]:
     """What to divide each component's DCT by. Components with one spectrum share one array."""
     gains = np.linalg.norm(noise.mixing, axis=1) if noise.mixing else np.ones(len(noise.sigma))
-    # Where channels share their noise, their differences have less and so are raised more.
-    colours = gains > _COLOUR_GAIN * gains.min()
-    kinds = list(zip(noise.spectra, colours, strict=True))
+    kinds = list(zip(noise.spectra, gains / gains.min(), strict=True))
     made = {kind: _stretched(_bounded(np.array(kind[0]), kind[1]), shape) for kind in set(kinds)}
     return [made[kind] for kind in kinds]
 
@@ -76,9 +72,9 @@ def _filter(values: Floats, amplitudes: Sequence[Floats], apply: np.ufunc) -> No
 
     for plane, amplitude in zip(values, amplitudes, strict=True):
         axes = [axis for axis, n in enumerate(amplitude.shape) if n > 1]
-        transformed = dctn(plane, axes=axes, overwrite_x=True)
+        transformed = dctn(plane, axes=axes, overwrite_x=True, workers=threads.workers())
         apply(transformed, amplitude, out=transformed)
-        plane[...] = idctn(transformed, axes=axes, overwrite_x=True)
+        plane[...] = idctn(transformed, axes=axes, overwrite_x=True, workers=threads.workers())
 
 
 def _mixed(values: Floats, matrix: Doubles, overwrite: bool = False) -> Floats:
@@ -89,10 +85,9 @@ def _mixed(values: Floats, matrix: Doubles, overwrite: bool = False) -> Floats:
     return np.tensordot(matrix.astype(np.float32), values, 1)
 
 
-def _ordered(problem: Problem) -> list[int]:
+def _ordered(problem: Problem) -> Sequence[int]:
     """The axes along which entries have neighbours; all but the channels' if there are none."""
-    axes = range(1, problem.values.ndim)
-    return [axis for axis in axes if axis not in problem.unordered] or list(axes)
+    return problem.ordered or range(1, problem.values.ndim)
 
 
 def _without_gaps(problem: Problem) -> Floats:
@@ -109,8 +104,6 @@ def _scaling(problem: Problem, noise: Noise) -> tuple[Doubles, Doubles, Bools]:
         # Scaled values are about 1, but one channel's may be far smaller than another's.
         reach = np.clip(np.abs(problem.values[channel]).max(), 1e-20, 1)
         silent[channel] = sigma[channel] < _QUIETEST * reach
-    if not noise.spectra and any(curve.bends for curve in noise.curves):
-        sigma *= _CURVE_MARGIN
     forward = 1 / np.where(silent, np.inf, sigma)
     if noise.mixing:
         return noise.mixing * forward, sigma[:, None] * np.linalg.inv(noise.mixing), silent
@@ -144,11 +137,13 @@ def _white_in_space(values: Floats, noise: Noise) -> Callable[[Floats], None]:
     return undo
 
 
-def whiten(problem: Problem, noise: Noise) -> tuple[Floats, Callable[[Floats], Floats]]:
+def whiten(
+    problem: Problem, noise: Noise, gains: Floats | None = None
+) -> tuple[Floats, Callable[[Floats], Floats]]:
     """The values with unit white noise and no gaps, and the function back to scaled units.
 
-    That function may overwrite its argument. A channel without noise becomes zeros, and comes
-    back as it was.
+    `gains` is a smooth map of factors on the noise's level. The function may overwrite its
+    argument. A channel without noise becomes zeros, and comes back as it was.
     """
     scale, offsets = problem.scaling.scale, problem.scaling.offset
     curves = [c.rescaled(1 / scale, -offsets[i] / scale) for i, c in enumerate(noise.curves)]
@@ -161,11 +156,15 @@ def whiten(problem: Problem, noise: Noise) -> tuple[Floats, Callable[[Floats], F
     if curves:
         values = bend(values, [curve[:2] for curve in curves])
     values = _mixed(values, forward)
+    if gains is not None:
+        values /= gains
     colour = _white_in_space(values, noise) if noise.spectra else None
 
     def restore(clean: Floats) -> Floats:
         if colour:
             colour(clean)
+        if gains is not None:
+            clean *= gains
         clean = _mixed(clean, backward, overwrite=True)
         if curves:
             clean = bend(clean, [curve[2:] for curve in curves])

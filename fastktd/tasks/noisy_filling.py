@@ -1,21 +1,21 @@
 """The task of `complete`, where it is also to remove noise."""
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fastktd.methods.protocols import DEFAULT_QUALITY, NoisyFiller, Quality
+from fastktd.problem.description import Description
 from fastktd.problem.problem import Problem
-from fastktd.runtime.arrays import Array, Bools, Floats, Shape
+from fastktd.runtime.arrays import Array, Bools, Box, Floats, Shape
 from fastktd.runtime.progress import Report, part
 from fastktd.tasks.denoising import Denoising
 from fastktd.tasks.filling import Filling
 from fastktd.tasks.texturing import Texturing
-
-if TYPE_CHECKING:
-    pass
 
 
 class NoisyFilling(Filling):
@@ -23,7 +23,17 @@ class NoisyFilling(Filling):
 
     def __init__(self, method: Any, quality: Quality, sigma: Any) -> None:
         super().__init__(method, quality)
-        self._denoising = Denoising("auto", quality, sigma)
+        self._denoising = Denoising(method, quality, sigma)
+
+    def described(
+        self, description: Description, shape: Shape, sample: Callable[[], Problem]
+    ) -> Description:
+        return self._denoising.described(description, shape, sample)
+
+    def within(self, box: Box) -> Self:
+        block = copy(self)
+        block._denoising = self._denoising.within(box)
+        return block
 
     def settle(self, sample: Problem) -> Shape | None:
         filling, denoising = super().settle(sample), self._denoising.settle(sample)
@@ -33,9 +43,19 @@ class NoisyFilling(Filling):
 
     def estimate(self, problem: Problem, report: Report) -> Floats:
         noise = self._denoising.noise(problem)
+        self._denoising.chosen(problem)  # a method that cannot denoise is an error before any work
+        # Filters and mixes would spread a gap over its neighbours.
+        by_entry = all(noise.sigma) and not (noise.spectra or noise.mixing)
         if problem.gaps.any() and isinstance(filler := self._settled(problem), NoisyFiller):
-            sigma = np.broadcast_to(noise.sigma, len(problem.values)) / problem.scaling.scale
-            return filler.fill_and_clean(problem, sigma.astype(np.float32), report)
+            sigma = np.divide(noise.sigma, problem.scaling.scale).astype(np.float32)
+            sigma = sigma.reshape(problem.zero.shape)
+
+            def fill_and_clean(white: Floats) -> Floats:
+                even = replace(problem, values=white * sigma * problem.observed)
+                return filler.fill_and_clean(even, sigma.ravel(), report) / sigma
+
+            if by_entry:
+                return self._denoising.cleaned(problem, fill_and_clean)
         filled = replace(
             problem,
             values=np.where(
@@ -57,6 +77,9 @@ class NoisyFilling(Filling):
             keep_sign=True,
             keep_means=self._denoising.keeps_means(problem),
         )
+
+    def findings(self) -> dict[str, str]:
+        return super().findings() | self._denoising.findings()
 
 
 def completing(

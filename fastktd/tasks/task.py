@@ -5,18 +5,17 @@ sample, it therefore treats every block of an array alike, and no longer changes
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 from numpy.typing import DTypeLike
 
 from fastktd.methods.protocols import DEFAULT_QUALITY, Quality, checked_quality
+from fastktd.problem.description import Description
 from fastktd.problem.problem import Problem
-from fastktd.runtime.arrays import Array, Bools, Floats, Shape
+from fastktd.runtime.arrays import Array, Bools, Box, Floats, Shape
 from fastktd.runtime.progress import Report
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass
@@ -26,6 +25,16 @@ class Task(ABC):
 
     def __post_init__(self) -> None:
         checked_quality(self.quality)
+
+    def described(
+        self, description: Description, shape: Shape, sample: Callable[[], Problem]
+    ) -> Description:
+        """What the axes of the whole array mean to this task; asked before anything else."""
+        return description
+
+    def within(self, box: Box) -> Self:
+        """This settled task, for the block that lies at `box` in the whole array."""
+        return self
 
     @abstractmethod
     def settle(self, sample: Problem) -> Shape | None:

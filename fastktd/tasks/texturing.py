@@ -1,9 +1,12 @@
 """The task of `complete`, where holes are to get texture: a step after the smooth fill."""
 
+from collections.abc import Callable
+
 from numpy.typing import DTypeLike
 
+from fastktd.problem.description import Description
 from fastktd.problem.problem import Problem
-from fastktd.runtime.arrays import Array, Bools, Floats
+from fastktd.runtime.arrays import Array, Bools, Floats, Shape
 from fastktd.runtime.progress import Report, part
 from fastktd.tasks.filling import Filling
 
@@ -19,6 +22,11 @@ class Texturing(Filling):
     def __init__(self, smooth: Filling) -> None:
         super().__init__(smooth.method, smooth.quality)
         self._smooth = smooth
+
+    def described(
+        self, description: Description, shape: Shape, sample: Callable[[], Problem]
+    ) -> Description:
+        return self._smooth.described(description, shape, sample)
 
     def settle(self, sample: Problem) -> None:
         """There are no blocks: two of them would give a hole that they share different textures."""

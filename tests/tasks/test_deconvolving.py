@@ -76,7 +76,7 @@ def test_counts_stay_nonnegative_and_keep_their_flux(quality):
     assert result.min() >= 0
     assert result.sum() == pytest.approx(counts.sum(), rel=0.01)
     assert gain(truth, counts, result) > 2.5
-    assert fastktd.deconvolve(counts, psf).sum() == pytest.approx(counts.sum(), rel=0.01)
+    assert fastktd.deconvolve(counts, psf).sum(dtype=float) == pytest.approx(counts.sum(), rel=0.01)
 
 
 def test_counts_that_are_mostly_zero_are_smoothed():

@@ -109,10 +109,10 @@ def clean_passes(domain: Domain, spectral: bool, quality: Quality) -> tuple[Clea
     """`spectral` says that the channels are the leading components of many bands."""
     if quality == "fast":
         return presets.QUICK_CLEANING
-    if dimensions(domain.shape) == 3:
-        passes: tuple[CleanPass, ...] = presets.VOLUME_CLEANING
-    elif spectral:
-        passes = presets.SPECTRAL_CLEANING
+    if spectral:
+        passes: tuple[CleanPass, ...] = presets.SPECTRAL_CLEANING
+    elif dimensions(domain.shape) == 3:
+        passes = presets.VOLUME_CLEANING
     else:
         return presets.THOROUGH_PICTURE_CLEANING if quality == "best" else presets.PICTURE_CLEANING
     return tuple(_times(p, _THOROUGH_CLEANING) for p in passes) if quality == "best" else passes

@@ -40,6 +40,7 @@ def _clean_tile(noisy: Doubles) -> Doubles:
     removed = _removed(noisy)
     # Each estimate's divergence, by Monte Carlo: the entries' worth of noise that it lets through.
     passed = noisy.size + (removed - _removed(noisy + nudge)) @ nudge.ravel() / _NUDGE**2
+    passed += 1 - min(passed.min(), 0)  # a constant moves no weight, and keeps every risk positive
     weights = best_blend((removed @ removed.T).astype(np.float64) + passed + passed[:, None])
     return mean + noisy - (weights.astype(np.float32) @ removed).reshape(noisy.shape)
 
