@@ -15,7 +15,7 @@ from numba import njit
 from threadpoolctl import threadpool_limits
 
 import fastktd
-from fastktd.kernels import dense, patches
+from fastktd.kernels import dense, matching, stacks
 from fastktd.kernels.conditioning import Conditioning
 from fastktd.kernels.shrinking import Shrinkage
 from fastktd.methods.grouped.sweep import Sweep
@@ -23,7 +23,7 @@ from fastktd.methods.grouped.sweep import Sweep
 from . import samples
 
 _LOST, _SIGMA = 0.8, 0.1
-_CALLS = 2000  # made by compiled code, so that Python's overhead does not count
+_CALLS = 500  # made by compiled code, so that Python's overhead does not count
 _LARGE = 1024  # where sgemm is near the core's limit
 
 
@@ -80,50 +80,52 @@ def gram(terms, order):
     return "gram", f"{terms} × {order}", rate, sgemm(order, terms, order)
 
 
-def product(rows, inner, columns):
-    arrays = (_padded(_random(*s)) for s in [(rows, columns), (rows, inner), (inner, columns)])
-    rate = _rate(2 * rows * inner * columns, dense.product, *arrays, rows, inner, columns)
-    return "product", f"{rows} × {inner} × {columns}", rate, sgemm(rows, inner, columns)
+def _stacked(matrix):
+    """A stack of copies of `matrix`."""
+    result = stacks.stacks(1, *matrix.shape)[0]
+    result[: matrix.shape[0], : matrix.shape[1] * stacks.DEPTH] = matrix.repeat(stacks.DEPTH, 1)
+    return result
 
 
-def invert(order):
-    """Each call inverts the result of the last, which the ridge keeps well conditioned."""
-    scratch = *dense.matrices(2, order, order), dense.buffer(order + dense.PANEL)
-    arguments = _covariance(order), order, np.float32(1), _padded(np.eye(order)), *scratch
-    rate = _rate(order**3, dense.invert, *arguments)
-    return "invert", f"{order} × {order}", rate, sgemm(order, order, order)
+def grams(terms, order):
+    arguments = stacks.stacks(1, order, order)[0], _stacked(_random(terms, order)), terms, order
+    rate = _rate(stacks.DEPTH * terms * order * (order + 1), stacks.grams, *arguments)
+    return "grams", f"{terms} × {order}", rate, sgemm(order, terms, order)
 
 
-def partial_cholesky(seen, size):
-    """A factorisation of the observed block, and a triangular solve for the other columns."""
-    pivots, scales = np.random.default_rng(0).permutation(size), dense.buffer(size)
-    arguments = _covariance(size), scales, _covariance(size), size, pivots, seen, np.float32(0.01)
-    rate = _rate(seen**3 / 3 + seen**2 * (size - seen), dense.partial_cholesky, *arguments)
-    return "partial_cholesky", f"{seen} of {size}", rate, sgemm(seen, seen, size)
+def factorise(order):
+    """Each call factorises the result of the last, which stays diagonal."""
+    arguments = _stacked(np.eye(order)), order, np.ones(stacks.DEPTH, np.float32)
+    rate = _rate(stacks.DEPTH * order**3 / 3, stacks.factorise, *arguments)
+    return "factorise", f"{order} × {order}", rate, sgemm(order, order, order)
+
+
+def solve(order, columns):
+    arguments = _stacked(_random(order, columns)), _stacked(np.eye(order)), order, columns
+    rate = _rate(stacks.DEPTH * 2 * order**2 * columns, stacks.solve, *arguments)
+    return "solve", f"{order} × {order} × {columns}", rate, sgemm(order, order, columns)
 
 
 @njit(_nrt=False)
 def _match_all(search, found, guide, group):
     count = 0
     for task in range(len(search.tiles)):
-        for number in range(patches.reference_count(search, task)):
-            base, origin, own = patches.reference(search, task, number)
-            patches.match(found, guide, search, base, origin, own, group)
-            count += 1
+        for number in range(matching.reference_count(search, task)):
+            count += matching.match(found, guide, search, task, number, group)
     return count
 
 
-def matching(canvas, sweep, group, picture):
+def match(canvas, sweep, group, picture):
     """Three operations for each sample compared. The time includes choosing the nearest."""
     launches = []
     sweep.run(canvas, lambda _, *launch: launches.append(launch), group, lambda done: None)
     search, every = launches[0]
-    found = patches.Matches(*(rows[0] for rows in every))
+    found = matching.Matches(*(rows[0] for rows in every))
     arguments = search, found, canvas.holding(picture[None]), group
     candidates, compared = math.prod(sweep.window), search.samples.size
     operations = 3 * candidates * compared * _match_all(*arguments)
     rate = operations / _seconds(lambda: _match_all(*arguments)) / 1e9
-    return "matching", f"{group} of {candidates}, on {compared} samples", rate, None
+    return "match", f"{group} of {candidates}, on {compared} samples", rate, None
 
 
 def _last_pass(function, data):
@@ -139,17 +141,17 @@ def rows():
     truth = samples.grey(384)
     canvas, sweep, how = _last_pass(fastktd.complete, samples.dropped(truth, _LOST))
     size = math.prod(sweep.patch)
-    yield "complete", *matching(canvas, sweep, how.group, truth)
+    yield "complete", *match(canvas, sweep, how.group, truth)
     yield "complete", *gram(how.group, size)
-    yield "complete", *partial_cholesky(round((1 - _LOST) * size), size)
+    yield "complete", *factorise(round((1 - _LOST) * size))
 
     canvas, sweep, how = _last_pass(fastktd.denoise, samples.noisy(truth, _SIGMA))
     size = math.prod(sweep.patch)
     terms, order = (size, how.group) if how.mixes_patches else (how.group, size)
-    yield "denoise", *matching(canvas, sweep, how.group, truth)
-    yield "denoise", *gram(terms, order)
-    yield "denoise", *invert(order)
-    yield "denoise", *product(how.kept, order, size)
+    yield "denoise", *match(canvas, sweep, how.group, truth)
+    yield "denoise", *grams(terms, order)
+    yield "denoise", *factorise(order)
+    yield "denoise", *solve(order, how.kept)
 
 
 def main():

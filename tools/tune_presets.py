@@ -18,7 +18,8 @@ from tools.tuning_cases import cases
 _STEP = 1.5
 # A step must gain this many decibels, which is more than the noise in the times is worth.
 _LEAST_GAIN = 0.005
-_WHOLE = ("group", "kept", "joined")
+# Settings that are multiples of a number; stacks work on four rows at a time.
+_WHOLE = {"group": 4, "kept": 4, "joined": 1, "planes": 1}
 
 
 class Score(NamedTuple):
@@ -73,7 +74,8 @@ def search(options: argparse.Namespace) -> None:
         number = dict(numbers_in(best))[path]
         for factor in (1 / _STEP, _STEP) if number and re.search(options.only, str(path)) else ():
             stepped = float(f"{number * factor:.2g}")
-            stepped = max(round(stepped), 1) if path and path[-1] in _WHOLE else stepped
+            if unit := _WHOLE.get(path[-1] if path else ""):
+                stepped = max(round(stepped / unit), 1) * unit
             with patch.object(
                 presets, options.preset, candidate := with_number(best, path, stepped)
             ):

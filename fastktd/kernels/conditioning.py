@@ -1,42 +1,38 @@
-"""A filling pass: each group of similar patches is a Gaussian, conditioned on what is observed."""
+"""A filling pass: each group of similar patches is a Gaussian, conditioned on what is observed.
+
+Members wait in a queue until they fill a stack, so one stack may hold those of several groups.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fastktd.kernels.dense import (
-    APART,
-    PANEL,
-    ZERO,
-    gram,
-    matrices,
-    partial_cholesky,
-    scale_and_add,
-    trace,
-    transposed_product,
-)
-from fastktd.kernels.patches import (
-    SPAN,
+from fastktd.kernels.dense import APART, PANEL, ZERO, buffer, gram, matrices, scale_and_add, trace
+from fastktd.kernels.matching import (
+    BLOCK,
+    COUNT,
     Matches,
-    Patch,
     Search,
-    blend,
-    centre,
-    gather,
-    match,
+    locate,
+    measure,
     own_matches,
-    reference,
+    rank,
     reference_count,
 )
+from fastktd.kernels.patches import SPAN, Patch, blend, gather
+from fastktd.kernels.stacks import DEPTH, factorise, solve, stacks
 from fastktd.runtime.arrays import Array, Floats, Indices
-from fastktd.runtime.compiling import inlined
+from fastktd.runtime.compiling import inlined, step
 from fastktd.runtime.parallel import kernel
-from fastktd.runtime.simd import LANES, at, load, maximum, put, store
+from fastktd.runtime.simd import LANES, at, load, lowest_bit, maximum, put, splat, store
 
 #: The bits of an entry's state.
 OBSERVED, WANTED = 1, 2
 _LEAST_VARIANCE = np.float32(1e-12)
-_SCALES, _VARIANCES, _WEIGHTS = 0, 1, 2  # rows of the scratch `vectors`
+# Even a reference that stood still is taken this often, as its surroundings may have moved.
+_LEAST_CHANCE = np.float32(0.1)
+_WIDTH = 4 * LANES  # sums enough to keep the multipliers busy
+_BASE, _MODEL, _SEEN, _PIVOTS = range(4)  # columns of the queue
 
 
 class Conditioning(NamedTuple):
@@ -47,148 +43,235 @@ class Conditioning(NamedTuple):
     averaged: int  # the nearest patches, which give the mean of a channel that is not modelled
     ridge: np.float32
     noise: np.float32  # the variance of the noise on observed entries, in the data's units
-    doubt: np.float32  # added to each conditional variance before it becomes a weight
-    modelled: int = 1  # the leading channels, which give the covariance
+    doubt: np.float32  # added to each entry's variance before it becomes a weight
+    modelled: int  # the leading channels, which give the covariance
+    busy: np.float32  # a reference whose last step has less energy than this may be passed over
+    seed: int
 
 
 class ConditionScratch(NamedTuple):
+    """A model is kept for each group that has members in the queue."""
+
     rows: Floats
-    covariance: Floats
-    factor: Floats
-    means: Floats
-    surprises: Floats
+    covariances: Floats  # of each model
+    means: Floats  # of each model: a row for each channel, then the covariance's diagonal
+    queue: Indices  # a row for each lane
+    ridges: Floats  # of each lane, and then each one's weight
+    factor: Floats  # a stack
+    surprises: Floats  # a stack of observed entries × channels
     results: Floats
-    vectors: Floats
-    pivots: Indices
 
     @classmethod
-    def of(cls, workers: int, patches: int, size: int, channels: int) -> "ConditionScratch":
-        rows, covariance, factor, means, results, vectors = (
-            matrices(workers, count, size) for count in (patches, size, size, channels, channels, 3)
-        )
-        surprises = matrices(workers, size, channels)
-        pivots = np.zeros((workers, size + APART), np.int64)
-        return cls(rows, covariance, factor, means, surprises, results, vectors, pivots)
+    def of(cls, workers: int, how: Conditioning, size: int, channels: int) -> "ConditionScratch":
+        models = (matrices(workers * DEPTH, rows, size) for rows in (size, channels + 1))
+        covariances, means = (flat.reshape(workers, DEPTH, *flat.shape[1:]) for flat in models)
+        rows = matrices(workers, how.group * how.modelled, size)
+        queue = np.zeros((workers, DEPTH + 1, _PIVOTS + size + 1), np.int64)
+        ridges, results = buffer(workers, APART), matrices(workers, channels + 1, size + _WIDTH)
+        factor, surprises = stacks(workers, size, size), stacks(workers, size, channels)
+        return cls(rows, covariances, means, queue, ridges, factor, surprises, results)
 
 
 @inlined
-def _is_wanted(state: Array, base: int, patch: Patch) -> bool:
+def _list_observed(row: Indices, state: Array, base: int, patch: Patch) -> bool:
+    """Put a patch in a row of the queue. Returns whether it has both data and gaps to fill."""
+    count = found = 0
     for entry in range(patch.offsets.size):
-        if at(state, base + at(patch.offsets, entry)) & WANTED:
-            return True
-    return False
+        bits = at(state, base + at(patch.offsets, entry))
+        put(row, _PIVOTS + count, entry)
+        count, found = count + (bits & OBSERVED), found | bits
+    put(row, _BASE, base)
+    put(row, _SEEN, count)
+    return found == OBSERVED | WANTED
 
 
 @inlined
-def _list_observed(pivots: Indices, state: Array, base: int, patch: Patch) -> int:
-    count = 0
-    for entry in range(patch.offsets.size):
-        put(pivots, count, entry)
-        count += at(state, base + at(patch.offsets, entry)) & OBSERVED
-    return count
+def _is_due(estimate: Floats, last: Floats, base: int, patch: Patch, how: Conditioning) -> bool:
+    """Draw a reference with the chance √(the energy of its last step / busy), by a hash."""
+    energy = np.float32(0)
+    for offset in patch.offsets:
+        energy += (at(estimate, base + offset) - at(last, base + offset)) ** 2
+    mixed = (base + (how.seed << 40)) * 0x2545F4914F6CDD1D
+    draw = np.float32((mixed ^ mixed >> 32) * 0x2545F4914F6CDD1D >> 48 & 0xFFFF) / 0x10000
+    return bool(draw < _LEAST_CHANCE or draw * draw * how.busy <= energy)
+
+
+@inlined
+def _free_model(queue: Indices, count: int) -> int:
+    """The first model that no queued member needs, as that is the likeliest to be in the cache."""
+    used = 0
+    for lane in range(count):
+        used |= 1 << queue[lane, _MODEL]
+    return lowest_bit(~used)
+
+
+@inlined
+def _centre(rows: Floats, count: int, size: int, mean: Floats) -> None:
+    """Take the `mean` of `rows[:count]` from each."""
+    stride, share = rows.shape[1], np.float32(1 / count)
+    for column in range(0, size, LANES):
+        even = odd = splat(0, LANES)
+        for member in range(0, count, 2):
+            even = even + load(rows, column + member * stride, LANES)
+            if member + 1 < count:
+                odd = odd + load(rows, column + (member + 1) * stride, LANES)
+        middle = (even + odd) * share
+        store(mean, column, middle)
+        for member in range(count):
+            place = column + member * stride
+            store(rows, place, load(rows, place, LANES) - middle)
 
 
 @inlined
 def _learn(
-    s: ConditionScratch, estimate: Floats, found: Matches, patch: Patch, prior: Floats,
-    how: Conditioning,
+    rows: Floats, covariance: Floats, means: Floats, estimate: Floats, bases: Indices, patch: Patch,
+    prior: Floats, how: Conditioning,
 ) -> np.float32:  # fmt: skip
     """Each channel's mean μ, and C = the modelled channels' covariance / v + prior. Returns v."""
-    size = patch.offsets.size
-    for channel in range(estimate.shape[0] - 1, -1, -1):  # the modelled last, so that they stay
+    size, channels = patch.offsets.size, estimate.shape[0]
+    for channel in range(channels - 1, -1, -1):  # the modelled last, so that they stay
         count, first = (
             (how.group, channel * how.group) if channel < how.modelled else (how.averaged, 0)
         )
-        rows = s.rows[first:]
-        gather(rows, estimate, channel * estimate.shape[1], found.bases, count, patch)
-        centre(rows, count, size, s.means, channel)
-    gram(s.covariance, s.rows, how.modelled * how.group, size)
-    variance = trace(s.covariance, size) / np.float32(size * how.group) + _LEAST_VARIANCE
-    scale_and_add(s.covariance, size, np.float32(1 / how.group) / variance, prior)
+        gather(rows[first:], estimate, channel * estimate.shape[1], bases, count, patch)
+        _centre(rows[first:], count, size, means[channel])
+    gram(covariance, rows, how.modelled * how.group, size)
+    variance = trace(covariance, size) / np.float32(size * how.group) + _LEAST_VARIANCE
+    scale_and_add(covariance, size, np.float32(1 / how.group) / variance, prior)
     for entry in range(size):
-        diagonal = at(s.covariance, entry * s.covariance.shape[1] + entry)
-        put(s.vectors, _VARIANCES * s.vectors.shape[1] + entry, diagonal)
+        put(means[channels], entry, at(covariance, entry * covariance.shape[1] + entry))
     return variance
 
 
 @inlined
-def _predict(s: ConditionScratch, data: Floats, base: int, seen: int, patch: Patch) -> None:
-    """results = C[:, o] (C[o, o] + ridge·I)⁻¹ (y[o] − μ[o]) for each channel, from the factor."""
-    stride, width, channels = s.factor.shape[1], s.surprises.shape[1], data.shape[0]
-    for channel in range(channels):
-        for row in range(seen):
-            pivot = at(s.pivots, row)
-            value = at(data, channel * data.shape[1] + base + at(patch.offsets, pivot))
-            put(s.surprises, row * width + channel, value - at(s.means, channel * stride + pivot))
-    for channel in range(0, channels, PANEL):  # forward substitution, a channel in each lane
-        for row in range(seen):
-            pivot, left = at(s.pivots, row), load(s.surprises, row * width + channel, PANEL)
-            for earlier in range(row):
-                explained = load(s.surprises, earlier * width + channel, PANEL)
-                left = left - explained * at(s.factor, earlier * stride + pivot)
-            store(s.surprises, row * width + channel, left * at(s.vectors, row))
-    transposed_product(s.results, s.surprises, s.factor, channels, seen, patch.offsets.size)
+def _stack_up(s: ConditionScratch, count: int, data: Floats, patch: Patch) -> int:
+    """Stack each member's C[o, o] and y[o] − μ[o], padded with zeros to the size returned."""
+    order, channels = 0, data.shape[0]
+    for lane in range(count):
+        order = max(order, s.queue[lane, _SEEN])
+    for i in range(order):
+        for j in range(i & -PANEL, (order + PANEL - 1) & -PANEL):
+            store(s.factor, i * s.factor.shape[1] + j * DEPTH, splat(0, DEPTH))
+        for channel in range(channels):
+            store(s.surprises, i * s.surprises.shape[1] + channel * DEPTH, splat(0, DEPTH))
+    for lane in range(count):
+        row = s.queue[lane]
+        covariance, means = s.covariances[at(row, _MODEL)], s.means[at(row, _MODEL)]
+        for j in range(at(row, _SEEN)):
+            pivot = at(row, _PIVOTS + j)
+            for i in range(j + 1):
+                value = at(covariance, pivot * covariance.shape[1] + at(row, _PIVOTS + i))
+                put(s.factor, i * s.factor.shape[1] + j * DEPTH + lane, value)
+            place = at(row, _BASE) + at(patch.offsets, pivot)
+            for channel in range(channels):
+                value = at(data, channel * data.shape[1] + place)
+                value -= at(means, channel * means.shape[1] + pivot)
+                put(s.surprises, j * s.surprises.shape[1] + channel * DEPTH + lane, value)
+    return order
 
 
 @inlined
-def _weigh(s: ConditionScratch, seen: int, channels: int, size: int, doubt: np.float32) -> None:
-    """weights = 1 / (conditional variance + doubt), and results = (μ + results) · weights."""
-    stride = s.factor.shape[1]
-    for column in range(0, size, LANES):
-        left = load(s.vectors, _VARIANCES * stride + column, LANES)
-        for row in range(seen):
-            explained = load(s.factor, row * stride + column, LANES)
-            left = left - explained * explained
-        weights = np.float32(1) / (maximum(left, 0) + doubt)
-        store(s.vectors, _WEIGHTS * stride + column, weights)
-        for place in range(column, channels * stride, stride):
-            value = load(s.results, place, LANES) + load(s.means, place, LANES)
-            store(s.results, place, value * weights)
+def _predict(s: ConditionScratch, lane: int, size: int, channels: int, doubt: np.float32) -> None:
+    """results = each channel's μ + C[:, o] · its solution, times weights, and then the weights.
+
+    A weight is 1 / (doubt + the variance that the most telling observed entry leaves). All of them
+    together leave less, but finding how much would double the work.
+    """
+    row, ridge = s.queue[lane], at(s.ridges, lane)
+    covariance, means, seen = (
+        s.covariances[at(row, _MODEL)],
+        s.means[at(row, _MODEL)],
+        at(row, _SEEN),
+    )
+    stride, width = covariance.shape[1], s.results.shape[1]
+    for column in range(0, size, _WIDTH):
+        explained = splat(0, _WIDTH)
+        for i in range(seen):
+            pivot = at(row, _PIVOTS + i)
+            shared = load(covariance, pivot * stride + column, _WIDTH)
+            precision = np.float32(1) / (at(means, channels * stride + pivot) + ridge)
+            explained = maximum(explained, shared * shared * precision)
+        left = load(means, channels * stride + column, _WIDTH) - explained
+        weights = at(s.ridges, DEPTH + lane) / (maximum(left, 0) + doubt)
+        store(s.results, channels * width + column, weights)
+        for channel in range(channels):
+            values = load(means, channel * stride + column, _WIDTH)
+            for i in range(seen):
+                shared = load(covariance, at(row, _PIVOTS + i) * stride + column, _WIDTH)
+                values = values + shared * at(s.surprises[i], channel * DEPTH + lane)
+            store(s.results, channel * width + column, values * weights)
+    for place in range(size, (channels + 1) * width, width):  # a run may reach past the patch
+        store(s.results, place, splat(0, LANES))
+
+
+@step
+def _fill_queued(
+    s: ConditionScratch, count: int, patch: Patch, doubt: np.float32, estimate: Floats,
+    sums: Floats, totals: Floats,
+) -> None:  # fmt: skip
+    """Blend μ + C[:, o] (C[o, o] + ridge·I)⁻¹ (y[o] − μ[o]) for each member and channel."""
+    channels, one = estimate.shape[0], np.float32(1)
+    order = _stack_up(s, count, estimate, patch)
+    for lane in range(count, DEPTH):
+        put(s.ridges, lane, 1)
+    factorise(s.factor, order, s.ridges)
+    solve(s.surprises, s.factor, order, channels)
+    for lane in range(count):
+        _predict(s, lane, patch.offsets.size, channels, doubt)
+        base = s.queue[lane, _BASE]
+        for channel in range(channels):
+            blend(sums, channel * estimate.shape[1] + base, s.results, channel, one, patch)
+        blend(totals, base, s.results, channels, one, patch)
 
 
 @kernel
 def condition_groups(
     task: int, worker: int, search: Search, every: Matches, patch: Patch, how: Conditioning,
-    scratch: ConditionScratch, prior: Floats, estimate: Floats, state: Array,
+    scratch: ConditionScratch, prior: Floats, estimate: Floats, last: Floats, state: Array,
     guide: Floats, sums: Floats, totals: Floats,
 ) -> None:  # fmt: skip
     """Add one tile's weighted conditional means to `sums` and their weights to `totals`.
 
-    `estimate` and `sums` are (channels, plane) canvases. The
+    `estimate`, `last` and `sums` are (channels, plane) canvases, as `advance` leaves them. The
     channels share `guide`, one plane of `state` and `totals`, one covariance and its factor.
     """
-    found, size, channels = own_matches(every, worker), patch.offsets.size, estimate.shape[0]
+    found, count = own_matches(every, worker), ZERO
     s = ConditionScratch(
-        scratch.rows[worker], scratch.covariance[worker], scratch.factor[worker],
-        scratch.means[worker], scratch.surprises[worker], scratch.results[worker],
-        scratch.vectors[worker], scratch.pivots[worker],
+        scratch.rows[worker], scratch.covariances[worker], scratch.means[worker],
+        scratch.queue[worker], scratch.ridges[worker], scratch.factor[worker],
+        scratch.surprises[worker], scratch.results[worker],
     )  # fmt: skip
-    for number in range(reference_count(search, task)):
-        base, origin, own = reference(search, task, number)
-        if not (_is_wanted(state, base, patch) and _list_observed(s.pivots, state, base, patch)):
-            continue
-        match(found, guide, search, base, origin, own, how.group)
-        variance = _learn(s, estimate, found, patch, prior, how)
-        ridge, confidence = how.ridge + how.noise / variance, variance ** np.float32(-0.75)
-        for member in range(how.solved):
-            base = at(found.bases, member)
-            seen = (
-                _list_observed(s.pivots, state, base, patch)
-                if _is_wanted(state, base, patch)
-                else 0
-            )
-            if not seen:
+    for block in range(reference_count(search, task) // BLOCK):
+        locate(found, search, task, block)
+        measured = False
+        for which in range(at(found.references, COUNT)):
+            base = at(found.references, which)
+            if not _list_observed(s.queue[count], state, base, patch):
                 continue
-            partial_cholesky(
-                s.factor, s.vectors[_SCALES], s.covariance, size, s.pivots, seen, ridge
-            )
-            _predict(s, estimate, base, seen, patch)
-            _weigh(s, seen, channels, size, how.doubt)
-            for channel in range(channels):
-                blend(
-                    sums, channel * estimate.shape[1] + base, s.results, channel, confidence, patch
-                )
-            blend(totals, base, s.vectors, ZERO + _WEIGHTS, confidence, patch)
+            if not _is_due(estimate, last, base, patch, how):
+                continue
+            if not measured:
+                measure(found, guide, search)
+                measured = True
+            rank(found, search, which, how.group)
+            model = _free_model(s.queue, count)
+            covariance, means = s.covariances[model], s.means[model]
+            variance = _learn(s.rows, covariance, means, estimate, found.bases, patch, prior, how)
+            ridge, weight = how.ridge + how.noise / variance, variance ** np.float32(-0.75)
+            for member in range(how.solved):
+                if member and not _list_observed(
+                    s.queue[count], state, at(found.bases, member), patch
+                ):
+                    continue
+                s.queue[count, _MODEL] = model
+                put(s.ridges, count, ridge)
+                put(s.ridges, DEPTH + count, weight)
+                count += 1
+                if count == DEPTH:
+                    _fill_queued(s, count, patch, how.doubt, estimate, sums, totals)
+                    count = ZERO
+    if count:
+        _fill_queued(s, count, patch, how.doubt, estimate, sums, totals)
 
 
 @kernel

@@ -3,18 +3,8 @@
 import numpy as np
 
 from fastktd.kernels.dense import gram, invert, product, scale_and_add, trace
-from fastktd.kernels.patches import (
-    Matches,
-    Patch,
-    Search,
-    blend,
-    gather,
-    match,
-    own_matches,
-    reference,
-    reference_count,
-)
-from fastktd.kernels.shrinking import ShrinkScratch
+from fastktd.kernels.matching import Matches, Search, match, own_matches, reference_count
+from fastktd.kernels.patches import Patch, blend, gather
 from fastktd.runtime.arrays import Floats
 from fastktd.runtime.compiling import inlined
 from fastktd.runtime.parallel import kernel
@@ -22,6 +12,7 @@ from fastktd.runtime.simd import LANES, at, load, put, splat, store, total
 
 # A ridge of this share of the trace keeps a float32 Cholesky factorisation sound.
 _LEAST_RIDGE = np.float32(2e-6)
+MATRICES = 7
 
 
 @inlined
@@ -47,23 +38,25 @@ def _mean(rows: Floats, count: int, size: int, ones: Floats) -> np.float32:
 @kernel
 def filter_groups(
     task: int, worker: int, search: Search, every: Matches, patch: Patch, shares: Floats,
-    kept: int, noise: Floats, scratch: ShrinkScratch, variances: Floats, noisy: Floats,
+    kept: int, noise: Floats, scratch: Floats, variances: Floats, noisy: Floats,
     pilot: Floats, sums: Floats, totals: Floats,
 ) -> None:  # fmt: skip
     """As `shrinking.shrink_groups`, with the Wiener filter Θ = I − (G / v + N)⁻¹·N on entries.
 
     N is the matrix `noise`. G averages the pilot patches' outer products and v the `variances` at
     their middles, nearest first with the weights `shares`. Only the group's level is spared, since
-    its mean patch has correlated noise too.
+    its mean patch has correlated noise too. `scratch` has MATRICES for each worker.
     """
     found, size, group = own_matches(every, worker), patch.offsets.size, shares.size
-    rows, model, inverse = scratch.noisy[worker], scratch.pilot[worker], scratch.filter[worker]
-    theta, lower, identity = scratch.upper[worker], scratch.lower[worker], scratch.identity[worker]
-    ones, scales, one = scratch.vectors[worker, 0], scratch.vectors[worker, 1], np.float32(1)
+    own, one = scratch[worker], np.float32(1)
+    rows, model, inverse, removed, lower, identity = own[0], own[1], own[2], own[3], own[4], own[5]
+    ones, scales = own[6, 0], own[6, 1]
+    for entry in range(size):
+        identity[entry, entry] = 1
     ones[:size] = 1
     for number in range(reference_count(search, task)):
-        base, origin, own = reference(search, task, number)
-        match(found, pilot, search, base, origin, own, group)
+        if not match(found, pilot, search, task, number, group):
+            continue
         for plane in range(0, noisy.size, noisy.shape[1]):
             gather(model, pilot, plane, found.bases, group, patch)
             gather(rows, noisy, plane, found.bases, kept, patch)
@@ -77,14 +70,13 @@ def filter_groups(
             gram(inverse, model, group, size)
             scale_and_add(inverse, size, one / variance, noise)
             invert(
-                inverse, size, _LEAST_RIDGE * trace(inverse, size), identity, theta, lower, scales
+                inverse, size, _LEAST_RIDGE * trace(inverse, size), identity, removed, lower, scales
             )
-            product(theta, inverse, noise, size, size, size)
-            scale_and_add(theta, size, -one, identity)
-            product(model, rows, theta, kept, size, size)
-            weight = one / ((np.maximum(trace(theta, size), np.float32(0)) + one) * variance)
+            product(removed, inverse, noise, size, size, size)
+            product(model, rows, removed, kept, size, size)
+            passed = np.maximum(np.float32(size) - trace(removed, size), np.float32(0))
+            weight = one / ((passed + one) * variance)
             for member in range(kept):
                 start = plane + at(found.bases, member)
-                _shift(model, member, size, ones, level, one)
                 blend(sums, start, model, member, weight, patch)
                 put(totals, start, at(totals, start) + weight)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastktd.runtime.arrays import Floats, Indices
+from fastktd.runtime.arrays import Floats
 from fastktd.runtime.compiling import inlined, step
 from fastktd.runtime.simd import (
     LANES,
@@ -20,7 +20,6 @@ from fastktd.runtime.simd import (
     put,
     splat,
     store,
-    total,
     transpose_tile,
 )
 
@@ -124,16 +123,6 @@ def product(out: Floats, a: Floats, b: Floats, rows: int, inner: int, columns: i
         _panel_product(out, row, ZERO, whole_lanes(columns), a, picks, ZERO + 1, b, ZERO, inner)
 
 
-@inlined
-def transposed_product(
-    out: Floats, a: Floats, b: Floats, rows: int, inner: int, columns: int
-) -> None:
-    """out = aᵀ · b, with a of inner × rows and b of inner × columns."""
-    for row in range(0, rows, PANEL):
-        picks = _evenly(row, 1)
-        _panel_product(out, row, ZERO, whole_lanes(columns), a, picks, a.shape[1], b, ZERO, inner)
-
-
 @step
 def _gram(out: Floats, a: Floats, rows: int, columns: int, triangular: int) -> None:
     width, stride = whole_lanes(columns), out.shape[1]
@@ -166,27 +155,6 @@ def trace(a: Floats, size: int) -> np.float32:
     for entry in range(size):
         result += at(a, entry * a.shape[1] + entry)
     return result
-
-
-@inlined
-def squared_norm(a: Floats, first: int, last: int, columns: int) -> np.float32:
-    """The sum of squares of `a[first:last]`, whose padding must be zero."""
-    sums = splat(0, LANES)
-    for row in range(first, last):
-        row_sums = splat(0, LANES)
-        for place in range(row * a.shape[1], row * a.shape[1] + columns, LANES):
-            values = load(a, place, LANES)
-            row_sums = row_sums + values * values
-        sums = sums + row_sums
-    return total(sums)
-
-
-@step
-def transpose(out: Floats, a: Floats, rows: int, columns: int) -> None:
-    for row in range(0, rows, LANES):
-        for column in range(0, columns, LANES):
-            start, to = row * a.shape[1] + column, column * out.shape[1] + row
-            transpose_tile(a, start, a.shape[1], out, to, out.shape[1])
 
 
 @inlined
@@ -248,28 +216,6 @@ def _panel_solve(
         store(factor, f1 + i, r1)
         store(factor, f2 + i, r2)
         store(factor, f3 + i, (r3 - r0 * m30 - r1 * m31 - r2 * m32) * s3)
-
-
-@step
-def partial_cholesky(
-    factor: Floats,
-    scales: Floats,
-    a: Floats,
-    size: int,
-    pivots: Indices,
-    count: int,
-    ridge: np.float32,
-) -> None:
-    """factor = L⁻¹ · a[o, :], where L·Lᵀ = a[o, o] + ridge·I and o = pivots[:count].
-
-    `scales` receives 1 / diag(L). `pivots` holds valid indices up to a whole panel.
-    """
-    width = whole_lanes(size)
-    for row in range(0, count, PANEL):
-        picks = at(pivots, row), at(pivots, row + 1), at(pivots, row + 2), at(pivots, row + 3)
-        _panel_product(factor, row, ZERO, width, factor, picks, factor.shape[1], factor, ZERO, row)
-        multipliers = _panel_pivots(a, picks, factor, row, ridge, count, scales)
-        _panel_solve(a, picks, factor, row, ZERO, width, multipliers, scales)
 
 
 @step

@@ -6,43 +6,40 @@ The layout is that of `patches`: a (planes, plane) canvas, with a patch known by
 import numpy as np
 
 from fastktd.kernels.dense import APART, buffer
-from fastktd.kernels.patches import (
-    Matches,
-    Patch,
-    Search,
-    blend,
-    gather,
-    match,
-    matches,
-    own_matches,
-)
+from fastktd.kernels.matching import CANDIDATE_BLOCK
+from fastktd.kernels.patches import Patch, blend, gather
 from fastktd.runtime import threads
 from fastktd.runtime.arrays import Floats, Indices
 from fastktd.runtime.parallel import kernel
-from fastktd.runtime.simd import LANES, at, load, maximum, put, store
+from fastktd.runtime.shuffles import load_runs
+from fastktd.runtime.simd import LANES, at, maximum, put, store
 
 _TASK_PATCHES = 32
+_ROWS = CANDIDATE_BLOCK // LANES
 
 
 @kernel
 def _choose(
     task: int, worker: int, canvas: Floats, contrast: Floats, targets: Indices, wanted: Floats,
-    rows: Indices, inertia: np.float32, table: Search, every: Matches, penalties: Floats,
-    sources: Indices, distances: Floats,
+    rows: Indices, inertia: np.float32, samples: Indices, scratch: Floats, sources: Indices,
+    distances: Floats,
 ) -> None:  # fmt: skip
-    found, own = own_matches(every, worker), penalties[worker, : table.penalties.size]
+    costs = scratch[worker]
     for i in range(task * _TASK_PATCHES, min((task + 1) * _TASK_PATCHES, targets.size)):
         starts, least = rows[i], at(wanted, i)
-        for row in range(starts.size):
-            store(own, row * LANES, maximum(least - load(contrast, at(starts, row), LANES), 0))
-        search = Search(
-            table.tiles, table.bases, table.origins, table.selves, starts, own, table.samples
-        )
-        # A target is not among its candidates, so its own number is one past theirs.
-        match(found, canvas, search, at(targets, i), 0, own.size, 1)
-        source, cost = at(found.bases, 0), at(found.distances, 0)
-        if at(found.keys, 0) <= inertia * cost:
-            source, cost = at(starts, 0), at(found.keys, 0)
+        for row in range(0, starts.size, _ROWS):
+            sums = maximum(least - load_runs(contrast, 0, starts, row, _ROWS, LANES), 0)
+            for offset in samples:
+                steps = load_runs(canvas, offset, starts, row, _ROWS, LANES)
+                steps = steps - at(canvas, at(targets, i) + offset)
+                sums = sums + steps * steps
+            store(costs, row * LANES, sums)
+        best, cost = 0, at(costs, 0)
+        for number in range(starts.size * LANES):
+            if at(costs, number) < cost:
+                best, cost = number, at(costs, number)
+        best = 0 if at(costs, 0) <= inertia * cost else best
+        source, cost = at(starts, best // LANES) + best % LANES, at(costs, best)
         put(sources, i, source)
         put(distances, i, max(cost - max(least - at(contrast, source), 0), 0))
 
@@ -58,13 +55,11 @@ def choose(
     with a number for each base: −FAR bars it. The first candidate wins if it costs at most
     `inertia` times the least.
     """
-    none, workers, size = np.zeros((0, 0), np.int64), threads.workers(), rows.shape[1] * LANES
-    table = Search(none[None], none, none, none, rows[0], np.zeros(size, np.float32), samples)
-    scratch = matches(workers, table, 1), buffer(workers, size + APART)
+    costs = buffer(threads.workers(), rows.shape[1] * LANES + APART)
     found = np.empty(targets.size, np.int64), np.empty(targets.size, np.float32)
     tasks = -(-targets.size // _TASK_PATCHES)
     _choose(
-        tasks, canvas, contrast, targets, wanted, rows, np.float32(inertia), table, *scratch, *found
+        tasks, canvas, contrast, targets, wanted, rows, np.float32(inertia), samples, costs, *found
     )
     return found
 

@@ -35,7 +35,7 @@ _FOLDER = Path(__file__).parent
 # These shape the machine code of every kernel.
 _RUNTIME = [
     hashlib.sha256((_FOLDER / f"{name}.py").read_bytes()).digest()
-    for name in ("compiling", "parallel", "simd")
+    for name in ("compiling", "parallel", "shuffles", "simd")
 ]
 
 

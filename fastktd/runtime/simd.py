@@ -44,7 +44,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(_F32, kind.width))
 
 
-def _operation(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
+def operation(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
     """The signature and code generator of an intrinsic, from `emit(context, builder, *values)`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -60,7 +60,9 @@ def _call(builder: Any, name: str, result: Any, *values: Any, flags: Any = ()) -
     return builder.call(function, values, fastmath=flags)
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, width: int = 1) -> Any:
+def pointer_to(
+    context: Any, builder: Any, kind: Any, array: Any, index: Any, width: int = 1
+) -> Any:
     fields = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
         for end in (index, builder.add(index, _I64(width - 1))):
@@ -71,13 +73,13 @@ def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, widt
     )
 
 
-def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(picks))(picks))
 
 
 def _splat(builder: Any, scalar: Any, width: int) -> Any:
     single = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, _I32(0))
-    return _shuffle(builder, single, single, [0] * width)
+    return shuffle(builder, single, single, [0] * width)
 
 
 def _widen(context: Any, builder: Any, kind: Any, value: Any, width: int) -> Any:
@@ -91,10 +93,10 @@ def at(typing: Any, array: Any, index: Any) -> Any:
     """`array.flat[index]`, without the test for negative indices."""
 
     def emit(context: Any, builder: Any, data: Any, position: Any) -> Any:
-        pointer = _pointer(context, builder, array, data, position)
+        pointer = pointer_to(context, builder, array, data, position)
         return context.unpack_value(builder, array.dtype, pointer)
 
-    return _operation(array.dtype, (array, types.int64), emit)
+    return operation(array.dtype, (array, types.int64), emit)
 
 
 @intrinsic
@@ -102,10 +104,10 @@ def put(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """`array.flat[index] = value`, without the test for negative indices."""
 
     def emit(context: Any, builder: Any, data: Any, position: Any, scalar: Any) -> None:
-        pointer = _pointer(context, builder, array, data, position)
+        pointer = pointer_to(context, builder, array, data, position)
         context.pack_value(builder, array.dtype, scalar, pointer)
 
-    return _operation(types.none, (array, types.int64, array.dtype), emit)
+    return operation(types.none, (array, types.int64, array.dtype), emit)
 
 
 @intrinsic(prefer_literal=True)
@@ -115,18 +117,18 @@ def load(typing: Any, array: Any, index: Any, width: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, data: Any, position: Any, _: Any) -> Any:
-        pointer = _pointer(context, builder, array, data, position, width.literal_value)
+        pointer = pointer_to(context, builder, array, data, position, width.literal_value)
         return builder.load(pointer, align=4)
 
-    return _operation(Vector(width.literal_value), (array, types.int64, width), emit)
+    return operation(Vector(width.literal_value), (array, types.int64, width), emit)
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, data: Any, position: Any, value: Any) -> None:
-        builder.store(value, _pointer(context, builder, array, data, position, vector.width), 4)
+        builder.store(value, pointer_to(context, builder, array, data, position, vector.width), 4)
 
-    return _operation(types.none, (array, types.int64, vector), emit)
+    return operation(types.none, (array, types.int64, vector), emit)
 
 
 @intrinsic(prefer_literal=True)
@@ -134,7 +136,7 @@ def splat(typing: Any, scalar: Any, width: Any) -> Any:
     """A vector with `scalar` in each of `width` lanes."""
     if not isinstance(width, types.IntegerLiteral):
         return None
-    return _operation(
+    return operation(
         Vector(width.literal_value),
         (types.float32, width),
         lambda context, builder, value, _: _splat(builder, value, width.literal_value),
@@ -149,10 +151,17 @@ def total(typing: Any, vector: Any) -> Any:
         name = f"llvm.vector.reduce.fadd.v{vector.width}f32"
         return _call(builder, name, _F32, _F32(-0.0), value, flags=("reassoc",))
 
-    return _operation(types.float32, (vector,), emit)
+    return operation(types.float32, (vector,), emit)
 
 
-def _lanewise(combine: Callable[[Any, Any, Any], Any], result: Any = None) -> Any:
+@intrinsic
+def root(typing: Any, vector: Any) -> Any:
+    """The square root of each lane."""
+    name = f"llvm.sqrt.v{vector.width}f32"
+    return operation(vector, (vector,), lambda _, b, value: _call(b, name, value.type, value))
+
+
+def _lanewise(combine: Callable[[Any, Any, Any], Any]) -> Any:
     """An intrinsic on two vectors, or on a vector and a number."""
 
     @intrinsic
@@ -163,7 +172,7 @@ def _lanewise(combine: Callable[[Any, Any, Any], Any], result: Any = None) -> An
             first = _widen(context, builder, left, first, vector.width)
             return combine(builder, first, _widen(context, builder, right, second, vector.width))
 
-        return _operation(result or vector, (left, right), emit)
+        return operation(vector, (left, right), emit)
 
     return lanewise
 
@@ -189,41 +198,21 @@ minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<
 maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
-def _bits_below(builder: Any, vector: Any, limit: Any) -> Any:
-    bits = builder.bitcast(builder.fcmp_ordered("<", vector, limit), ir.IntType(vector.type.count))
-    return builder.zext(bits, _I64) if vector.type.count < 64 else bits
-
-
-#: `below(vector, limit)`: an integer whose bit i is set where lane i is under the limit.
-below = _lanewise(_bits_below, types.int64)
-
-
-def _bit_count(name: str, *extra: Any) -> Any:
-    @intrinsic
-    def count(typing: Any, bits: Any) -> Any:
-        return _operation(
-            types.int64, (types.int64,), lambda _, b, value: _call(b, name, _I64, value, *extra)
-        )
-
-    return count
-
-
-set_bits = _bit_count("llvm.ctpop.i64")
-lowest_bit = _bit_count("llvm.cttz.i64", ir.IntType(1)(0))
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+    return operation(
+        types.int64,
+        (types.int64,),
+        lambda _, b, value: _call(b, "llvm.cttz.i64", _I64, value, ir.IntType(1)(0)),
+    )
 
 
 @intrinsic
 def to_bits(typing: Any, scalar: Any) -> Any:
     """A float32's bits. Positive floats sort as these do."""
-    return _operation(
+    return operation(
         types.int64, (types.float32,), lambda _, b, value: b.zext(b.bitcast(value, _I32), _I64)
-    )
-
-
-@intrinsic
-def from_bits(typing: Any, bits: Any) -> Any:
-    return _operation(
-        types.float32, (types.int64,), lambda _, b, value: b.bitcast(b.trunc(value, _I32), _F32)
     )
 
 
@@ -238,7 +227,7 @@ def numbered(typing: Any, vector: Any, first: Any, mask: Any) -> Any:
         numbers = builder.add(start, words(list(range(vector.width))))
         return builder.bitcast(builder.or_(kept, numbers), value.type)
 
-    return _operation(vector, (vector, types.int64, types.int64), emit)
+    return operation(vector, (vector, types.int64, types.int64), emit)
 
 
 @intrinsic
@@ -250,17 +239,15 @@ def transpose_tile(
     def emit(context: Any, builder: Any, *values: Any) -> None:
         def rows(kind: Any, array: Any, first: Any, step: Any) -> list[Any]:
             places = (builder.add(first, builder.mul(step, _I64(i))) for i in range(LANES))
-            return [_pointer(context, builder, kind, array, place, LANES) for place in places]
+            return [pointer_to(context, builder, kind, array, place, LANES) for place in places]
 
         tile = [builder.load(row, align=4) for row in rows(source, *values[:3])]
         half = LANES // 2
         zips = [[s + i // 2 + i % 2 * LANES for i in range(LANES)] for s in (0, half)]
         for _ in range(LANES.bit_length() - 1):  # that many perfect shuffles make a transpose
-            tile = [
-                _shuffle(builder, tile[i], tile[i + half], z) for i in range(half) for z in zips
-            ]
+            tile = [shuffle(builder, tile[i], tile[i + half], z) for i in range(half) for z in zips]
         for vector, row in zip(tile, rows(target, *values[3:]), strict=True):
             builder.store(vector, row, 4)
 
     whole = types.int64
-    return _operation(types.none, (source, whole, whole, target, whole, whole), emit)
+    return operation(types.none, (source, whole, whole, target, whole, whole), emit)

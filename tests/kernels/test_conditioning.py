@@ -14,6 +14,7 @@ from fastktd.kernels.conditioning import (
 )
 from fastktd.kernels.dense import matrices
 from fastktd.methods.grouped.canvas import Canvas, patch_on
+from fastktd.methods.grouped.sweep import Sweep
 from fastktd.runtime import threads
 from tests.methods.grouped.geometries import GEOMETRIES, coarse, references
 from tests.reference import grouped as reference
@@ -32,16 +33,18 @@ def test_a_whole_pass(shape, sweep, group, channels, modelled, seen, noise):
     observed = rng.random(shape) < seen
     wanted = ~observed & (rng.random(shape) < 0.8)  # the rest is ignored
     observed.flat[:2], wanted.flat[:2] = (True, False), (False, True)
-    how = Conditioning(group, group - 2, 5, *np.float32([0.05, noise, 0.02]), modelled)
+    how = Conditioning(
+        group, group - 2, 5, *np.float32([0.05, noise, 0.02]), modelled, np.float32(0), 0
+    )
     patch = patch_on(canvas, sweep.patch, TAPER)
     size = patch.offsets.size
     prior = matrices(1, size, size)[0]
     prior[:size, :size] = 0.1 * 0.7 ** np.abs(np.subtract.outer(range(size), range(size)))
 
-    scratch = ConditionScratch.of(threads.workers(), modelled * group, size, channels)
+    scratch = ConditionScratch.of(threads.workers(), how, size, channels)
     state = (observed * OBSERVED | wanted * WANTED).astype(np.uint8)
     sums, totals = canvas.zeros(channels), canvas.zeros(1)
-    arrays = *map(canvas.holding, (estimate, state[None], guide[None])), sums, totals
+    arrays = *map(canvas.holding, (estimate, estimate, state[None], guide[None])), sums, totals
     sweep.run(canvas, condition_groups, group, float, patch, how, scratch, prior, *arrays)
 
     plain_sums, plain_totals = reference.condition(
@@ -52,6 +55,24 @@ def test_a_whole_pass(shape, sweep, group, channels, modelled, seen, noise):
     assert_allclose(totals, canvas.holding(plain_totals[None]), rtol=1e-3)
     shares = np.maximum(totals, 1e-9)
     assert_allclose(sums / shares, canvas.holding(plain_sums) / shares, atol=2e-3)
+
+
+@pytest.mark.parametrize(("step", "chance"), [(0, 0.1), (0.3, 0.3), (0.7, 0.7), (2, 1)])
+def test_references_are_drawn_as_often_as_their_last_step_was_large(step, chance):
+    canvas, sweep = Canvas.of((120, 120)), Sweep((2, 2), (2, 2), (3, 3), (1, 1), 0)
+    estimate, patch = coarse((1, 120, 120)), patch_on(canvas, (2, 2), 0)
+    state = np.tile(np.uint8([OBSERVED, WANTED]), (1, 120, 60))
+    drawn = []
+    for seed in (1, 2):
+        levels = np.float32([0.05, 0, 0.02])
+        how = Conditioning(4, 1, 4, *levels, 1, np.float32(4), seed)
+        scratch, totals = ConditionScratch.of(threads.workers(), how, 4, 1), canvas.zeros(1)
+        arrays = *map(canvas.holding, (estimate, estimate - step, state, estimate)), canvas.zeros(1)
+        settings = patch, how, scratch, matrices(1, 4, 4)[0]
+        sweep.run(canvas, condition_groups, 4, float, *settings, *arrays, totals)
+        drawn.append(canvas.view(totals) > 0)
+    assert np.mean(drawn) == pytest.approx(chance, abs=0.02)
+    assert np.mean(drawn[0] & drawn[1]) == pytest.approx(chance**2, abs=0.02)
 
 
 def test_advance():

@@ -22,8 +22,8 @@ def test_a_whole_pass(shape, sweep, group):
         np.zeros(pilot.shape),
         reference.window(patch, TAPER),
     )
-    for corner in references(canvas, sweep):
-        members = reference.nearest(pilot[0], sweep, corner, group)
+    for corner, origin in references(canvas, sweep):
+        members = reference.nearest(pilot[0], sweep, corner, origin, group)
         for channel in range(2):
             arrays = (array[channel] for array in (noisy, pilot, variances))
             given, model, spread = (reference.rows(array, members, patch) for array in arrays)

@@ -2,22 +2,16 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from fastktd.kernels import dense
 from fastktd.runtime.compiling import compiled
 from fastktd.runtime.simd import LANES
 
-product, transposed_product, gram, transpose = (
+product, gram, scale_and_add, trace, invert = (
     compiled(step.py_func)
-    for step in (dense.product, dense.transposed_product, dense.gram, dense.transpose)
+    for step in (dense.product, dense.gram, dense.scale_and_add, dense.trace, dense.invert)
 )
-scale_and_add, trace, squared_norm, partial_cholesky, invert = (
-    compiled(step.py_func)
-    for step in (
-        dense.scale_and_add, dense.trace, dense.squared_norm, dense.partial_cholesky, dense.invert
-    )
-)  # fmt: skip
 
 # Between them, these take every width of register tile, and every remainder of a panel.
 SIZES = [1, 2, 3, 15, 16, 17, 33, 50, 64, 79, 81, 110, 145]
@@ -55,22 +49,17 @@ def test_buffers_are_zero_aligned_and_padded(size):
 @pytest.mark.parametrize(("rows", "inner"), [(1, 1), (6, 37), (35, 5)])
 def test_products(rows, inner, columns):
     a, b = random(rows, inner), random(inner, columns, 1)
-    for multiply, left in ((product, a), (transposed_product, a.T)):
-        out = used(rows, columns)
-        multiply(out, padded(left), padded(b), rows, inner, columns)
-        assert_allclose(out[:rows, :columns], a @ b, atol=2e-5)
+    out = used(rows, columns)
+    product(out, padded(a), padded(b), rows, inner, columns)
+    assert_allclose(out[:rows, :columns], a @ b, atol=2e-5)
 
 
 @pytest.mark.parametrize("columns", SIZES)
 @pytest.mark.parametrize("rows", [1, 7, 49])
-def test_gram_transpose_and_norm(rows, columns):
-    a, out, turned = random(rows, columns), used(columns, columns), used(columns, rows)
+def test_gram(rows, columns):
+    a, out = random(rows, columns), used(columns, columns)
     gram(out, padded(a), rows, columns)
     assert_allclose(out[:columns, :columns], a.T @ a, atol=1e-4)
-    transpose(turned, padded(a), rows, columns)
-    assert_array_equal(turned[:columns, :rows], a.T)
-    norm = squared_norm(padded(a), rows // 3, rows, columns)
-    assert norm == pytest.approx(np.square(a[rows // 3 :]).sum(), rel=1e-5)
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -92,23 +81,3 @@ def test_invert_with_buffers_used_before(size):
         ridged = a + 0.1 * np.eye(size)
         assert_allclose(out[:size, :size], np.linalg.inv(ridged), atol=1e-3)
         assert_allclose(lower[:size, :size], np.linalg.inv(np.linalg.cholesky(ridged)), atol=1e-3)
-
-
-@pytest.mark.parametrize("size", SIZES)
-@pytest.mark.parametrize("share", [0.01, 0.3, 1])
-def test_partial_cholesky(size, share):
-    a, count = covariance(size, 24), int(np.ceil(share * size))
-    pivots = np.resize(np.random.default_rng(1).permutation(size), size + LANES)
-    seen, factor, scales = pivots[:count], used(size, size), dense.buffer(size + LANES)
-    partial_cholesky(factor, scales, padded(a), size, pivots, count, np.float32(0.05))
-    lower = np.linalg.cholesky(a[seen][:, seen] + 0.05 * np.eye(count))
-    assert_allclose(factor[:count, :size], np.linalg.solve(lower, a[seen]), atol=2e-4)
-    assert_allclose(scales[:count], 1 / lower.diagonal(), rtol=2e-4)
-
-
-def test_a_pivot_with_no_variance_left_is_dropped():
-    factor, scales, pivots = used(6, 6), dense.buffer(LANES), np.arange(LANES) % 6
-    ridge = np.float32(1e-3)  # all of which the matrix lacks, as if lost to rounding
-    partial_cholesky(factor, scales, padded(1 - ridge * np.eye(6)), 6, pivots, 6, ridge)
-    assert_allclose(scales[:6], [1, 0, 0, 0, 0, 0], rtol=1e-6)
-    assert_array_equal(factor[1:6, :6], 0)

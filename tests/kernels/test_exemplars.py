@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fastktd.kernels.exemplars import choose, paste
-from fastktd.kernels.patches import FAR
+from fastktd.kernels.matching import FAR
 from fastktd.methods.grouped.canvas import Canvas, patch_on
 from fastktd.runtime.simd import LANES
 

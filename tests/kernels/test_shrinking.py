@@ -29,9 +29,11 @@ def one_pass(noisy, pilot, sweep, how):
 def test_a_whole_pass(shape, sweep, group, has_pilot, mixes_patches):
     canvas, pilot = Canvas.of(shape), coarse((3, *shape))
     pilot[1] *= 0.01  # a flat channel between two that are not
+    pilot[2, ..., : shape[-1] // 2] *= 0.1  # and stacks of which only some groups are flat
     noise = np.random.default_rng(1).standard_normal(pilot.shape, np.float32)
     noisy = pilot + noise if has_pilot else pilot
-    how = Shrinkage(group, group - 2, has_pilot, mixes_patches, *np.float32([0.6, 0.9, 0.03]))
+    levels = np.float32([0.6, 0.6, 0.03] if has_pilot else [0.6, 0.9, 0])
+    how = Shrinkage(group, group - 2, has_pilot, mixes_patches, *levels)
     expected = reference.shrink(noisy, pilot, sweep, references(canvas, sweep), how, TAPER)
     for result, plain in zip(one_pass(noisy, pilot, sweep, how), expected, strict=True):
         assert_allclose(result, canvas.holding(plain), atol=2e-5 * np.abs(plain).max())
@@ -52,14 +54,16 @@ def test_singular_groups_far_above_the_noise_are_left_as_they_are(mixes_patches,
         weights[reference.box(corner, sweep.patch)] += totals[0, *corner] * reference.window(
             sweep.patch, TAPER
         )
-    assert_allclose(sums / weights, wave, atol=2e-3 * scale)
+    assert_allclose(sums / weights, 0, atol=1e-4 * scale)
 
 
 def test_settle():
-    noisy, earlier, sums, totals = np.random.default_rng(2).random((4, 40_003), np.float32)
+    noisy, pilot, sums, totals = np.random.default_rng(2).random((4, 40_003), np.float32)
     totals[totals < 0.3] = 0
-    estimate = np.divide(sums, totals, out=earlier.copy(), where=totals > 0)
+    estimate = np.where(totals > 0, noisy - sums / np.maximum(totals, 0.3), pilot)
     kept = estimate + 0.4 * (noisy - estimate)
-    settle(noisy, earlier, sums, totals, 0.4)
-    assert_allclose(sums, estimate, atol=1e-5)
+    settle(noisy, pilot, sums, totals, 0.4, -0.1)
+    assert_allclose(pilot, estimate - 0.1 * (kept - estimate), atol=1e-5)
     assert_allclose(noisy, kept, atol=1e-5)
+    assert not sums.any()
+    assert not totals.any()

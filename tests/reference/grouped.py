@@ -14,11 +14,12 @@ def window(patch, taper):
     return reduce(np.multiply.outer, [np.kaiser(side, taper) for side in patch])
 
 
-def candidates(shape, patch, reach, corner):
-    """The corners in a box of `reach` about `corner`, moved to lie inside the data, in C order."""
-    spans = zip(shape, patch, reach, corner, strict=True)
-    firsts = [min(max(c - r // 2, 0), n - p + 1 - r) for n, p, r, c in spans]
-    return list(product(*(range(f, f + r) for f, r in zip(firsts, reach, strict=True))))
+def candidates(reach, origin):
+    """The corners in a box of `reach` from `origin` on, in C order, each with its bucket."""
+    padded = (*reach[:-1], -(-reach[-1] // 16) * 16)
+    for steps in product(*map(range, reach)):
+        deal, place = divmod(np.ravel_multi_index(steps, padded), 256)
+        yield tuple(np.add(origin, steps).tolist()), (place // 16, (place - 5 * deal) % 16)
 
 
 def distance(guide, patch, sampling, one, other):
@@ -27,41 +28,50 @@ def distance(guide, patch, sampling, one, other):
     return np.square(guide[box(one, patch)][grid] - guide[box(other, patch)][grid]).sum(dtype=float)
 
 
-def nearest(guide, geometry, corner, count):
-    """`corner`, then its nearest candidates. Of equals, the first in C order wins."""
-    patch, sampling = geometry.patch, geometry.sampling
-    return sorted(
-        candidates(guide.shape, patch, geometry.window, corner),
-        key=lambda other: (other != corner, distance(guide, patch, sampling, corner, other)),
-    )[:count]
+def nearest(guide, geometry, corner, origin, count):
+    """`corner`, then the nearest of each bucket, nearest first. Of equals, the earlier wins,
+    but of exact copies the more central."""
+    patch, sampling, buckets = geometry.patch, geometry.sampling, {}
+    middle = origin + np.array(geometry.window) // 2
+    for other, bucket in sorted(
+        candidates(geometry.window, origin),
+        key=lambda pair: (
+            distance(guide, patch, sampling, corner, pair[0])
+            or 1e-30 * np.abs(middle - pair[0]).sum()
+        ),
+    ):
+        buckets.setdefault(bucket, other)
+    return [corner, *(c for c in buckets.values() if c != corner), *[corner] * count][:count]
 
 
 def rows(plane, corners, patch):
     return np.array([plane[box(corner, patch)].ravel() for corner in corners], float)
 
 
-def _shrunk(noisy, model, how):
-    """A group's filtered patches and their weights."""
-    mean, model = noisy.mean(0), model - model.mean(0)
-    if np.square(model).sum() <= how.flat * model.shape[1] * (how.group - 1):
-        return np.broadcast_to(mean, noisy.shape), np.full(how.group, how.group)
+def _noise(noisy, model, how):
+    """The noise found in a group's patches, and their weights."""
+    noisy, model = noisy - noisy.mean(0), model - model.mean(0)
+    variance = np.square(model).sum() / (model.shape[1] * (how.group - 1))
+    gain = max(1 - how.flat / max(variance, 1e-30), 0)
     terms = model.T if how.mixes_patches else model
     identity = np.eye(terms.shape[1])
-    theta = identity - how.pull * np.linalg.inv(terms.T @ terms / len(terms) + how.ridge * identity)
+    ridged = gain * terms.T @ terms / len(terms) + how.ridge * identity
+    pull = min(how.pull, how.ridge + 1.5 * variance)
+    removed = pull * np.linalg.inv(ridged)
     if how.mixes_patches:
-        return mean + theta @ (noisy - mean), 1 / (np.square(theta).sum(1) + 1 / how.group)
-    left = max(np.trace(theta), 0) / len(theta)
-    return mean + (noisy - mean) @ theta, np.full(how.group, 1 / (left + 1 / how.group))
+        return removed @ noisy, 1 / (np.square(identity - removed).sum(1) + 1 / how.group)
+    left = max(1 - pull * np.mean(np.linalg.cholesky(ridged).diagonal() ** -2), 0)
+    return noisy @ removed, np.full(how.group, 1 / (left + 1 / how.group))
 
 
 def shrink(noisy, pilot, geometry, references, how, taper):
-    """The tapered sums of weighted estimates, and the weights summed at each patch's corner."""
+    """The tapered sums of weighted noise, and the weights summed at each patch's corner."""
     sums, totals, patch = np.zeros(noisy.shape), np.zeros(noisy.shape), geometry.patch
-    for corner in references:
-        group = nearest(pilot[0], geometry, corner, how.group)
+    for corner, origin in references:
+        group = nearest(pilot[0], geometry, corner, origin, how.group)
         for channel in range(len(noisy)):
             given, model = (rows(array[channel], group, patch) for array in (noisy, pilot))
-            estimates, weights = _shrunk(given, model, how)
+            estimates, weights = _noise(given, model, how)
             for member, estimate, weight in zip(
                 group[: how.kept], estimates, weights, strict=False
             ):
@@ -79,8 +89,10 @@ def condition(estimate, observed, wanted, guide, geometry, references, how, prio
     def solvable(corner):
         return wanted[box(corner, patch)].any() and observed[box(corner, patch)].any()
 
-    for corner in filter(solvable, references):
-        group = nearest(guide, geometry, corner, how.group)
+    for corner, origin in references:
+        if not solvable(corner):
+            continue
+        group = nearest(guide, geometry, corner, origin, how.group)
         patches = np.array([rows(plane, group, patch) for plane in estimate])
         modelled, others = patches[: how.modelled], patches[how.modelled :, : how.averaged]
         means = np.vstack([modelled.mean(1), others.mean(1)])
@@ -94,7 +106,8 @@ def condition(estimate, observed, wanted, guide, geometry, references, how, prio
             known = covariance[seen][:, seen] + ridge * np.eye(seen.sum())
             gain = np.linalg.solve(known, covariance[seen])
             filled = means + (patches[:, number] - means)[:, seen] @ gain
-            left = np.maximum(covariance.diagonal() - (gain * covariance[seen]).sum(0), 0)
+            explained = (np.square(covariance[seen]) / known.diagonal()[:, None]).max(0)
+            left = np.maximum(covariance.diagonal() - explained, 0)
             weights = window(patch, taper) * variance**-0.75 / (left.reshape(patch) + how.doubt)
             sums[:, *box(member, patch)] += weights * filled.reshape(-1, *patch)
             totals[box(member, patch)] += weights

@@ -25,16 +25,16 @@ def test_arithmetic_on_unaligned_vectors(width):
         store(out, 1 + row, (2 - a) / b)
         store(out, 1 + 2 * row, simd.minimum(a, b) - splat(0.5, width))
         store(out, 1 + 3 * row, simd.maximum(a, 0))
-        return simd.total(a), simd.below(a, b)
+        store(out, 1 + 4 * row, simd.root(a * a))
+        return simd.total(a)
 
-    values, out = random(140), np.zeros((4, width + 2), np.float32)
+    values, out = random(140), np.zeros((5, width + 2), np.float32)
     values[70] = values[1]
     a, b = values[1 : 1 + width], values[70 : 70 + width]
-    total, bits = work(values, out)
-    expected = [a + b * 3, (2 - a) / b, np.minimum(a, b) - 0.5, np.maximum(a, 0)]
+    total = work(values, out)
+    expected = [a + b * 3, (2 - a) / b, np.minimum(a, b) - 0.5, np.maximum(a, 0), abs(a)]
     assert_allclose(out, np.pad(expected, [(0, 0), (1, 1)]), rtol=1e-5, atol=1e-6)
     assert total == pytest.approx(a.sum(), abs=1e-5)
-    assert [bits >> lane & 1 for lane in range(width)] == list(a < b)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int64])
@@ -45,16 +45,11 @@ def test_entries_are_indexed_flat(dtype):
 
 
 def test_bits():
-    count = njit(lambda bits: (simd.set_bits(bits), simd.lowest_bit(bits)))
-    assert [count(bits) for bits in (1, 0b101000, -1, -(2**63))] == [
-        (1, 0),
-        (2, 3),
-        (64, 0),
-        (1, 63),
-    ]
-    convert = njit(lambda value: (simd.to_bits(value), simd.from_bits(simd.to_bits(value) + 1)))
+    lowest = njit(lambda bits: simd.lowest_bit(bits))
+    assert [lowest(bits) for bits in (1, 0b101000, -1, -(2**63))] == [0, 3, 0, 63]
+    convert = njit(lambda value: simd.to_bits(value))
     for value in np.float32([0, 1e-35, 1.5, 1e35]):
-        assert convert(value) == (value.view(np.uint32), np.nextafter(value, np.float32(np.inf)))
+        assert convert(value) == value.view(np.uint32)
 
 
 def test_numbers_replace_the_low_bits():

@@ -8,8 +8,11 @@ import numpy as np
 
 from fastktd.kernels.convolution import convolve_lines, spread_lines
 from fastktd.kernels.dense import buffer
-from fastktd.kernels.patches import RUN, Patch
+from fastktd.kernels.patches import Patch
+from fastktd.problem.sampling import probes
+from fastktd.runtime import sharing
 from fastktd.runtime.arrays import Array, Floats, Indices, Shape
+from fastktd.runtime.shuffles import RUN
 from fastktd.runtime.simd import LANES
 
 # A last axis shorter than this wastes vector lanes and padding, so the longest takes its place.
@@ -58,7 +61,7 @@ class Canvas:
         flat = (
             self.zeros(count) if values.dtype.kind == "f" else np.zeros((count, self.plane), "u1")
         )
-        self.view(flat)[...] = values
+        sharing.copy(values, self.view(flat))
         return flat
 
     def correlate(self, source: Floats, taps: Floats, out: Floats, spare: Floats) -> None:
@@ -75,6 +78,11 @@ class Canvas:
             spread_lines(plane, starts, length, stride, along)
             if stride > 1:
                 starts = np.add.outer(starts, np.arange(length) * stride).ravel()
+
+    def corners(self, patch: Shape, count: int) -> Indices:
+        """The first entries of about `count` patches, spread evenly: a row for each."""
+        positions = np.subtract(self.shape, patch) + 1
+        return np.column_stack(np.unravel_index(probes(positions.prod(), count), positions))
 
     def offsets(self, ranges: Sequence[range]) -> Indices:
         """The flat offset of every combination of `ranges`, in C order."""

@@ -4,7 +4,8 @@ import numpy as np
 
 from fastktd.numerics.interpolation import halve
 from fastktd.problem.sampling import probes
-from fastktd.runtime.arrays import Bools, Doubles, Floats
+from fastktd.runtime import sharing
+from fastktd.runtime.arrays import Bools, Box, Doubles, Floats
 
 _RUN_ENTRIES = 1 << 20  # summed in float32 at a time
 # A basis vector this near to the noise's edge is itself mostly noise.
@@ -43,11 +44,18 @@ def detail_axes(values: Floats) -> tuple[Floats, int]:
     )
 
 
-def mixed(weights: Floats, values: Floats) -> Floats:
+def mixed(weights: Floats, values: Floats, out: Floats | None = None) -> Floats:
     """Each row of `weights` applied to the channels of `values`."""
     if weights.shape == (1, 1) and weights[0, 0] == 1:
-        return values
-    return (weights @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+        return values if out is None else sharing.copy(values, out)
+    shape = len(weights), *values.shape[1:]
+    result = np.empty(shape, np.result_type(weights, values)) if out is None else out
+
+    def mix(box: Box) -> None:
+        result[box] = np.tensordot(weights, values[box], 1)
+
+    sharing.each(mix, sharing.pieces(values.shape, whole=1))
+    return result
 
 
 def signal_subspace(values: Floats) -> Floats:
@@ -100,9 +108,8 @@ def add_outside(estimate: Floats, values: Floats, subspace: Floats) -> None:
 
 def channel_scales(values: Floats, observed: Bools) -> Floats:
     """A divisor for each channel that lifts the faint ones to within sight of the strongest."""
-    pairs = zip(values, observed, strict=True)
-    sizes = np.array(
-        [np.abs(plane).sum() / max(np.count_nonzero(seen), 1) for plane, seen in pairs]
-    )
+    axes, boxes = tuple(range(1, values.ndim)), sharing.pieces(values.shape, whole=1)
+    sums = sharing.each(lambda box: np.abs(values[box]).sum(axes), boxes)
+    sizes = np.sum(sums, 0) / [max(np.count_nonzero(seen), 1) for seen in observed]
     units = np.where(sizes > 0, np.minimum(sizes * _FAINT / max(sizes.max(), 1e-30), 1), 1)
     return units.astype(np.float32).reshape(-1, *[1] * (values.ndim - 1))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastktd.kernels.deblurring import filter_groups
+from fastktd.kernels.deblurring import MATRICES, filter_groups
 from fastktd.kernels.dense import matrices
-from fastktd.kernels.shrinking import Shrinkage, ShrinkScratch, settle
+from fastktd.kernels.shrinking import settle
 from fastktd.methods.grouped.canvas import Canvas, fast_order, patch_on, taps
 from fastktd.methods.grouped.channels import mixed, principal_axes
 from fastktd.methods.grouped.presets import TAPER, Pass
@@ -84,19 +84,19 @@ def filtered(
     canvas: Canvas, sweep: Sweep, shares: Floats, kept: int, noise: Array, arrays: list[Floats],
     report: Report,
 ) -> Floats:  # fmt: skip
-    """A pass of `filter_groups` on the canvases (variances, noisy, pilot)."""
+    """A pass of `filter_groups` on the canvases (variances, noisy, pilot), into the last."""
     (_, noisy, pilot), group, size = arrays, len(shares), len(noise)
     patch, padded = patch_on(canvas, sweep.patch, TAPER), matrices(1, size, size)[0]
     padded[:size, :size] = noise
-    how = Shrinkage(group, group, True, False, *np.zeros(3, np.float32))
-    scratch = ShrinkScratch.of(threads.workers(), how, size)
+    scratch = matrices(threads.workers() * MATRICES, max(size, group, 2), size)
+    scratch = scratch.reshape(-1, MATRICES, *scratch.shape[1:])
     sums, totals = canvas.zeros(len(noisy)), canvas.zeros(len(noisy))
     settings = patch, shares, kept, padded, scratch
     sweep.run(canvas, filter_groups, group, report, *settings, *arrays, sums, totals)
     for channel, weights in enumerate(totals):
         canvas.spread(weights, [taps(side, TAPER) for side in sweep.patch])
-        settle(noisy[channel], pilot[channel], sums[channel], weights, 1)
-    return canvas.view(sums)
+        settle(noisy[channel], pilot[channel], sums[channel], weights, 1, 0)
+    return canvas.view(pilot)
 
 
 def sharpen(inverse: Inverse, quality: Quality, report: Report) -> Floats:

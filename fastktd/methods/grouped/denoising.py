@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from fastktd.kernels.patches import clear
 from fastktd.kernels.shrinking import Shrinkage, ShrinkScratch, settle, shrink_groups
 from fastktd.methods.grouped.canvas import Canvas, patch_on, taps
 from fastktd.methods.grouped.presets import TAPER, CleanPass
 from fastktd.methods.grouped.shapes import Domain, sweep_over
 from fastktd.methods.grouped.sweep import Sweep
-from fastktd.runtime import threads
+from fastktd.runtime import sharing, threads
 from fastktd.runtime.arrays import Floats
 from fastktd.runtime.progress import Report, part, stages_of
 
@@ -37,7 +37,8 @@ def _shrink(
         scratch = ShrinkScratch.of(threads.workers(), how, patch.offsets.size)
         rows = (array[first:last].reshape(-1, planes * canvas.plane) for array in arrays)
         stage = part(report, first / count, last / count)
-        sweep.run(canvas, shrink_groups, how.group, stage, patch, how, scratch, *rows)
+        matched = replace(sweep, planes=min(step.planes, last - first))
+        matched.run(canvas, shrink_groups, how.group, stage, patch, how, scratch, *rows)
     arrays[-1][1:joined] = arrays[-1][0]
 
 
@@ -46,18 +47,17 @@ def clean(noisy: Floats, domain: Domain, passes: Sequence[CleanPass], report: Re
 
     The first channel guides the matching. Each pass filters what the last one left of the noise.
     """
-    canvas, pilot, stages = Canvas.of(domain.shape), noisy, stages_of(report, len(passes))
-    *turns, totals = (canvas.zeros(len(noisy)) for _ in range(3))
+    canvas, stages = Canvas.of(domain.shape), stages_of(report, len(passes))
+    pilot, sums, totals = (canvas.zeros(len(noisy)) for _ in range(3))
+    sharing.copy(noisy, pilot)
     for number, step in enumerate(passes):
-        sweep, sums = sweep_over(domain, step, number), turns[number % 2]
-        clear(sums)
-        clear(totals)
+        sweep = sweep_over(domain, step, number)
         _shrink(canvas, sweep, step, (noisy, pilot, sums, totals), next(stages))
         # Spreading each weight over its patch once, here, halves the work of blending.
         windows = [taps(side, TAPER) for side in sweep.patch]
-        keep = passes[min(number + 1, len(passes) - 1)].noise / step.noise
+        coming = passes[number + 1] if number + 1 < len(passes) else replace(step, leak=0)
+        shares = coming.noise / step.noise, coming.leak
         for channel, weights in enumerate(totals):
             canvas.spread(weights, windows)
-            settle(noisy[channel], pilot[channel], sums[channel], weights, keep)
-        pilot = sums
+            settle(noisy[channel], pilot[channel], sums[channel], weights, *shares)
     return pilot

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from fastktd.kernels.convolution import convolve_axis
 from fastktd.kernels.exemplars import choose, paste
-from fastktd.kernels.patches import CANDIDATE_BLOCK, FAR
+from fastktd.kernels.matching import CANDIDATE_BLOCK, FAR
 from fastktd.methods.grouped.canvas import Canvas, patch_on
 from fastktd.methods.grouped.surroundings import Surroundings, fitting
 from fastktd.methods.protocols import Quality

@@ -23,14 +23,20 @@ from fastktd.methods.grouped.priors import prior
 from fastktd.methods.grouped.schedule import fill_schedules
 from fastktd.methods.grouped.shapes import dimensions, sweep_over
 from fastktd.methods.protocols import DEFAULT_QUALITY, Quality
-from fastktd.runtime import threads
-from fastktd.runtime.arrays import Floats
+from fastktd.runtime import sharing, threads
+from fastktd.runtime.arrays import Array, Bools, Floats, Indices, Shape
 from fastktd.runtime.progress import Report, stages_of
 
 # For a channel with no detail of its own, the nearest patches say most about the mean.
 _AVERAGED = 12
 # A narrower blur changes nothing.
 _LEAST_BLUR = 0.3
+# A quantile of this many patches, which a few wild ones cannot move.
+_TYPICAL, _PROBES = 0.8, 256
+
+
+def _state(observed: Bools, gaps: Bools, out: Array) -> None:
+    np.bitwise_or(observed * np.uint8(OBSERVED), gaps * np.uint8(WANTED), out=out)
 
 
 class _Refiner:
@@ -40,12 +46,12 @@ class _Refiner:
         self.domain, self.canvas, self.noise = data.domain, Canvas.of(data.domain.shape), noise
         first = _start(data, quality, report)
         self.axes, self.modelled = channels.detail_axes(first)
-        self.estimate = self.canvas.holding(channels.mixed(self.axes, first))
+        self.estimate, self.last, self.sums = (self.canvas.zeros(len(first)) for _ in range(3))
+        channels.mixed(self.axes, first, self.canvas.view(self.estimate))
         del first
-        self.state = self.canvas.holding(
-            data.observed * np.uint8(OBSERVED) | data.gaps * np.uint8(WANTED)
-        )
-        self.last, self.sums = self.estimate.copy(), self.canvas.zeros(len(self.estimate))
+        sharing.copy(self.estimate, self.last)
+        self.state = np.zeros((1, self.canvas.plane), np.uint8)
+        sharing.elementwise(_state, data.observed, data.gaps, out=self.canvas.view(self.state))
         self.totals, self.blurred = self.canvas.zeros(1), self.canvas.zeros(self.modelled)
 
     def _guide(self, width: float) -> Floats:
@@ -57,18 +63,28 @@ class _Refiner:
         clear(spare)
         return self.blurred
 
+    def _typical_step(self, patch: Shape, offsets: Indices) -> float:
+        """The energy of the last step in a patch that moved more than most."""
+        places = (self.canvas.corners(patch, _PROBES) @ self.canvas.strides)[:, None] + offsets
+        energies = np.square(self.estimate[0, places] - self.last[0, places]).sum(1)
+        return float(np.sort(energies)[int(_TYPICAL * len(energies))])
+
     def run(self, number: int, step: FillPass, momentum: float, report: Report) -> None:
         """One pass, and an extrapolation by `momentum` of its step for the next to learn from."""
         sweep = replace(sweep_over(self.domain, step, number), planes=self.modelled)
         group = min(round(step.group), math.prod(sweep.window))
         solved, averaged = (min(count, group) for count in (max(round(step.solved), 1), _AVERAGED))
         ridge, noise, doubt = map(np.float32, (step.ridge, self.noise, step.doubt))
-        how = Conditioning(group, solved, averaged, ridge, noise, doubt, self.modelled)
         patch = patch_on(self.canvas, sweep.patch, 0)
+        busy = np.float32(step.busy * self._typical_step(sweep.patch, patch.offsets))
+        how = Conditioning(
+            group, solved, averaged, ridge, noise, doubt, self.modelled, busy, number
+        )
         size, count = patch.offsets.size, len(self.estimate)
-        scratch = ConditionScratch.of(threads.workers(), group * self.modelled, size, count)
+        scratch = ConditionScratch.of(threads.workers(), how, size, count)
         added = prior(self.estimate[0], self.canvas, self.domain, sweep.patch, patch.offsets, step)
-        arrays = added, self.estimate, self.state, self._guide(step.blur), self.sums, self.totals
+        guide = self._guide(step.blur)
+        arrays = added, self.estimate, self.last, self.state, guide, self.sums, self.totals
         sweep.run(self.canvas, condition_groups, group, report, patch, how, scratch, *arrays)
         advance(self.estimate, self.last, self.sums, self.totals, self.state, momentum)
 
@@ -84,10 +100,9 @@ def _start(data: GappyArray, quality: Quality, report: Report) -> Floats:
     if dimensions(data.domain.shape) == 3 and not data.solidity:
         quality = "fast"  # a volume's own passes reach across the few wide gaps that chance leaves
     estimate = data.enlarged(fill(data.halved(), quality, report))
-    residual = data.values - estimate
-    residual *= data.observed
-    estimate += data.interpolated(residual)
-    return estimate
+    residual = sharing.elementwise(np.subtract, data.values, estimate, out=np.empty_like(estimate))
+    sharing.elementwise(np.multiply, residual, data.observed, out=residual)
+    return sharing.elementwise(np.add, estimate, data.interpolated(residual), out=estimate)
 
 
 def _fill_once(
@@ -112,5 +127,6 @@ def fill(data: GappyArray, quality: Quality, report: Report, noise: float = 0) -
     estimate = _fill_once(data, first, quality, noise, next(stages))
     for passes in others:
         estimate += _fill_once(data, passes, quality, noise, next(stages))
-    estimate /= 1 + len(others)
+    if others:
+        estimate /= 1 + len(others)
     return estimate

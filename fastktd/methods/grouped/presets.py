@@ -32,7 +32,11 @@ class CleanPass(Pass):
     ridge: float
     flat: float
     noise: float  # the share of the noise that is still in the pass's input
+    # The share of that noise that is added to the pilot. Below zero it takes off what the last
+    # pass let through, which the filter would otherwise learn as signal.
+    leak: float = 0
     joined: int = 1  # this many leading channels form one patch
+    planes: int = 1  # this many leading channels are compared
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class FillPass(Pass):
     doubt: float
     momentum: float  # the share of its last step by which the estimate is extrapolated first
     blur: float  # of the estimate, for matching
+    busy: float  # references whose last step had less of the typical energy may be passed over
 
 
 @dataclass(frozen=True)
@@ -64,66 +69,68 @@ class FillPlan:
 # Denoising. The first pass has no pilot, and so can only afford to mix a few large patches. The
 # others alternate small and large patches, whose errors differ, on ever less of the noise.
 #
-#             entries cover cands samples group kept  mixes  ridge  flat   noise
+#         entries cover cands samples group kept mixes ridge  flat    noise   leak  joined planes
 QUICK_CLEANING = (
-    CleanPass(   64,  1,     208,   64,    16,  16,  True,  0.1,   0,     1),
-    CleanPass(   64,  1,     272,   16,    32,  24,  True,  1.2,   0.075, 1),
+    CleanPass(64,   1,     208,   64,   16,  16,  True,   0.1,    0,      1,      0,      1,  1),
+    CleanPass(64,   1,     272,   16,   32,  24,  True,   1.2,    0.075,  1,      0,      1,  1),
 )
 PICTURE_CLEANING = (
-    CleanPass(   58,  1.5,  1200,   58,    24,  16,  True,  0.055, 0,     1),
-    CleanPass(    9,  0.6,  1800,    9,    24,  24,  False, 1.3,   0.03,  1),
-    CleanPass(   25,  1,     400,   25,    48,  32,  True,  1.5,   0.03,  0.75),
-    CleanPass(   25,  0.7,  1200,   25,    48,  48,  False, 1.4,   0.03,  0.39),
-    CleanPass(   64,  1.1,  2400,   36,    48,  48,  False, 3.4,   0.015, 0.32),
+    CleanPass(56,   1.5,   1200,  56,   24,  20,  True,   0.06,   0,      1,      0,      1,  3),
+    CleanPass(9,    0.6,   1800,  9,    20,  20,  False,  1.4,    0.01,   0.92,   -0.07,  1,  3),
+    CleanPass(28,   1.2,   400,   28,   28,  12,  True,   1.2,    0.013,  0.7,    0.04,   1,  3),
+    CleanPass(96,   0.8,   2800,  8,    32,  16,  True,   1.8,    0.01,   0.31,   0,      1,  3),
+    CleanPass(20,   0.55,  2800,  10,   40,  40,  False,  1.1,    0.01,   0.27,   -0.17,  1,  3),
+    CleanPass(39,   1.1,   2800,  28,   48,  40,  False,  4.6,    0.03,   0.17,   0.03,   1,  3),
 )
 THOROUGH_PICTURE_CLEANING = (
-    CleanPass(   58,  4,    1000,   58,    32,  16,  True,  0.055, 0,     1),
-    CleanPass(    9,  1.5,  2800,    9,    32,  32,  False, 1.3,   0.03,  1),
-    CleanPass(   25,  2.5,  2800,    6,    64,  32,  True,  1.2,   0.03,  0.75),
-    CleanPass(   70,  3,    2800,   18,    48,  48,  False, 1.4,   0.03,  0.39),
-    CleanPass(   16,  1.5,  2800,    6,    48,  48,  False, 1.8,   0.015, 0.32),
-    CleanPass(   64,  4,    2800,   32,    48,  48,  False, 3.4,   0.015, 0.32),
+    CleanPass(58,   4,     1000,  58,   32,  16,  True,   0.055,  0,      1,      0,      1,  3),
+    CleanPass(9,    1.5,   2800,  9,    32,  32,  False,  1.3,    0.03,   1,      0,      1,  3),
+    CleanPass(25,   2.5,   2800,  6,    64,  32,  True,   1.2,    0.03,   0.75,   0,      1,  3),
+    CleanPass(70,   3,     2800,  18,   48,  48,  False,  1.4,    0.03,   0.39,   0,      1,  3),
+    CleanPass(16,   1.5,   2800,  6,    48,  48,  False,  1.8,    0.015,  0.32,   0,      1,  3),
+    CleanPass(64,   4,     2800,  32,   48,  48,  False,  3.4,    0.015,  0.32,   0,      1,  3),
 )
 VOLUME_CLEANING = (
-    CleanPass(  256,  2.2,  1200,  256,    80,  24,  True,  0.07,  0,     1,    lean=2, following=2.5),
-    CleanPass(   27,  1,    2800,   27,    48,  24,  True,  0.8,   0.045, 1,    lean=-5, following=1),
-    CleanPass(   64,  1,    2800,   32,    48,  32,  False, 2,     0.1,   0.52, lean=2, following=1.2),
-    CleanPass(   35,  1,    2800,   25,    64,  48,  False, 3.2,   0.015, 0.3,  lean=-3.3, following=0),
-    CleanPass(  100,  1.5,  2800,   64,    48,  48,  False, 3,     0.015, 0.3,  lean=-5, following=0.8),
+    CleanPass(200,  1.9,   2400,  200,  72,  24,  True,   0.1,    0,      1,      0,      1,  1, lean=4, following=2.2),
+    CleanPass(14,   0.6,   5600,  14,   20,  20,  True,   0.57,   0.025,  1,      0.01,   1,  1, lean=-6, following=0.89),
+    CleanPass(19,   0.62,  2400,  19,   12,  12,  False,  1.6,    0.033,  0.8,    0.05,   1,  1, lean=-5, following=1.3),
+    CleanPass(47,   1.7,   5600,  24,   32,  20,  True,   3.1,    0.01,   0.48,   0.05,   1,  1, lean=-3, following=0),
+    CleanPass(64,   1.2,   5600,  32,   40,  40,  False,  2.2,    0.043,  0.31,   -0.14,  1,  1, lean=6, following=0.8),
+    CleanPass(75,   2.2,   5600,  32,   32,  28,  False,  9,      0.12,   0.13,   -0.19,  1,  1, lean=-5.1, following=0.8),
 )
 # A cube's faint components have their edges where the strong ones do, so some passes join them.
 SPECTRAL_CLEANING = (
-    CleanPass(   25,  1.5,   360,   25,    48,   8,  True,  0.08,  0,     1,    6),
-    CleanPass(    9,  0.9,  1200,    9,    24,  24,  False, 0.8,   0,     1,    4),
-    CleanPass(   64,  1,    2200,    9,    48,  48,  False, 3,     0.045, 0.6,  2),
-    CleanPass(   18,  1.5,  2800,   16,    48,  48,  True,  2.5,   0.045, 0.53),
-    CleanPass(    9,  1.5,   110,    9,    96,  32,  False, 13,    0,     0.16, 9),
+    CleanPass(25,   1.5,   360,   25,   48,  8,   True,   0.08,   0,      1,      0,      6,  1),
+    CleanPass(9,    0.9,   1200,  9,    24,  24,  False,  0.8,    0,      1,      0,      4,  1),
+    CleanPass(64,   1,     2200,  9,    48,  48,  False,  3,      0.045,  0.6,    0,      2,  1),
+    CleanPass(18,   1.5,   2800,  16,   48,  48,  True,   2.5,    0.045,  0.53,   0,      1,  1),
+    CleanPass(9,    1.5,   110,   9,    96,  32,  False,  13,     0,      0.16,   0,      9,  1),
 )
 
 # Filling, with a fifth of the entries observed. Early estimates are too rough to match far, so the
 # search starts narrow and the ridge high; then the search widens and more patches are solved.
 #
-#            entries cover cands samples group solved ridge prior length pooled  doubt momentum blur
+#        entries cover cands samples group solved ridge prior length pooled doubt momentum blur busy
 PICTURE_FILLING = FillPlan(
-    7,
-    FillPass(   80,  1,     120,   16,    72,   6,   0.8,   0.02,  0.3,  0.008, 0.003,  0.85, 1),
-    FillPass(   64,  1,    2800,   30,    48,  24,   0.005, 0.05,  0.3,  0.14,  0.011,  0.6,  0),
+    8,
+    FillPass(80,  1,     500,   16,  48,  5,   0.8,     0.02,   0.3,   0.008,  0.003,   0.85,  1,     0.25),
+    FillPass(64,  1,     2800,  16,  26,  26,  0.0069,  0.078,  0.3,   0.2,    0.011,   0.6,   0,     0.25),
 )
 QUICK_PICTURE_FILLING = FillPlan(
-    3,
-    FillPass(   64,  0.7,   240,    9,    44,   6,   0.8,   0.06,  1.4,  0,     0.011,  1.8,  1),
-    FillPass(   64,  0.7,   640,    9,    80,  10,   0.015, 0.06,  3,    0,     0.011,  0.9,  0.5),
+    4,
+    FillPass(64,  0.8,   240,   9,   44,  4,   0.8,     0.06,   1.4,   0,      0.011,   1.2,   1,     0.3),
+    FillPass(64,  1,     640,   9,   40,  8,   0.015,   0.06,   3,     0,      0.011,   0.7,   0.5,   0.3),
 )
 VOLUME_FILLING = FillPlan(
-    7,
-    FillPass(   52,  0.7,   500,   18,    38,   8,   0.18,  0.025, 1,    0.025, 0.04,   0.6,  0.7, following=0.9),
-    FillPass(   88,  1.1,  2800,   16,    50,  28,   0.01,  0.03,  0.2,  0.012, 0.001,  1.1,  0.5, following=0.9),
+    8,
+    FillPass(52,  0.7,   1000,  18,  38,  5,   0.18,    0.025,  1,     0.025,  0.04,    0.6,   0.7,   0.35, following=0.9),
+    FillPass(88,  1.1,   5600,  16,  36,  20,  0.01,    0.03,   0.2,   0.04,   0.001,   1.1,   0.5,   0.35, following=0.9),
 )
 # Bands with gaps of their own learn first from the spectra of the whole cube.
 SPECTRAL_FILLING = FillPlan(
     10,
-    FillPass(   38,  0.36,  190,   96,    58,   8,   0.03,  0.05,  2,    1.6,   0.011,  0.65, 0),
-    FillPass(   56,  0.6,  1600,   54,    52,  20,   0.005, 0.024, 2,    0.05,  0.011,  0.65, 0.5),
+    FillPass(38,  0.36,  190,   96,  58,  8,   0.03,    0.05,   2,     1.6,    0.011,   0.65,  0,     0.4),
+    FillPass(56,  0.6,   1600,  54,  52,  20,  0.005,   0.024,  2,     0.05,   0.011,   0.65,  0.5,   0.4),
 )
 # Where a clip stands still, a patch long in time does best; where it moves, a flat one, which finds
 # its like in other frames. Passes take turns, and end with the first of these.
@@ -131,14 +138,14 @@ VOLUME_LEANS = (-3.3, 2.3)
 # A patch must reach well past a hole, and the patches like it seldom have gaps to fill.
 HOLE_FILLING = FillPlan(
     4,
-    FillPass(   64,  1.1,   360,   20,    72,   1,   0.03,  0.05,  1.7,  0,     0.006,  0.2,  1),
-    FillPass(  121,  1.5,  2800,   36,    72,   2,   0.004, 0.2,   2.9,  0,     0.006,  0.45, 1),
+    FillPass(64,  1.1,   360,   20,  72,  2,   0.03,    0.05,   1.7,   0,      0.006,   0.2,   1,     0),
+    FillPass(121, 1.5,   2800,  36,  64,  3,   0.004,   0.2,    2.9,   0,      0.006,   0.45,  1,     0),
 )
 
 # fmt: on
 
 # β of the Kaiser window with which denoised patches are blended.
-TAPER = 2
+TAPER = 1.7
 
 # The presets are for this observed share. Sparseness is its ratio to the real one, up to a limit.
 PRESET_SHARE, MOST_SPARSENESS = 0.2, 6.7
@@ -161,9 +168,9 @@ FILL_EFFORT: dict[str, tuple[dict[str, float], ...]] = {
     "fast": ({"passes": 0.55, "cover": 0.7, "candidates": 0.3, "solved": 0.6},),
     "balanced": ({},),
     "best": (
-        {"cover": 2, "entries": 0.6, "group": 0.6},
-        {"passes": 1.7, "cover": 2, "group": 0.55},
-        {"passes": 1.15, "cover": 1.6, "entries": 1.8},
+        {"passes": 1.2, "cover": 2, "entries": 0.6, "group": 0.9},
+        {"passes": 2, "cover": 2, "group": 0.8},
+        {"passes": 1.4, "cover": 1.6, "entries": 1.8, "group": 1.5},
     ),
 }
-THOROUGH_CLEANING = {"cover": 3}
+THOROUGH_CLEANING = {"cover": 3.0}

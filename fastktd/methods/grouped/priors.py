@@ -8,7 +8,6 @@ from fastktd.kernels.dense import matrices
 from fastktd.methods.grouped.canvas import Canvas
 from fastktd.methods.grouped.presets import FillPass
 from fastktd.methods.grouped.shapes import Domain
-from fastktd.problem.sampling import probes
 from fastktd.runtime.arrays import Floats, Indices, Shape
 
 _PAIRS, _PAIR_REACH = 512, 2
@@ -26,11 +25,10 @@ def _pooled_covariance(
     plane: Floats, canvas: Canvas, patch: Shape, offsets: Indices, banded: bool
 ) -> Floats:
     """The covariance of differences between nearby patches all over `plane`, each of unit size."""
-    positions = np.subtract(canvas.shape, patch) + 1
-    one = np.column_stack(np.unravel_index(probes(positions.prod(), _PAIRS), positions))
+    one = canvas.corners(patch, _PAIRS)
     shifts = np.random.default_rng(0).integers(-_PAIR_REACH, _PAIR_REACH + 1, one.shape)
     shifts[:, :banded] = 0
-    other = (one + shifts).clip(0, positions - 1)
+    other = (one + shifts).clip(0, np.subtract(canvas.shape, patch))
     differences = np.subtract(
         *(plane[(p @ canvas.strides)[:, None] + offsets] for p in (one, other))
     )

@@ -14,34 +14,6 @@ from fastktd.methods.protocols import Quality
 Factors = dict[str, float]
 AnyPass = TypeVar("AnyPass", CleanPass, FillPass)
 
-# The presets are for this observed share. Sparseness is its ratio to the real one, up to a limit.
-_PRESET_SHARE, _MOST_SPARSENESS = 0.2, 6.7
-# Settings vary as sparseness to these powers. With fewer observed entries a patch must be larger
-# to hold enough of them; with more, the start is good and the priors can say more than a group.
-_SPARSER = {"entries": 0.5, "candidates": 0.5, "solved": 0.5, "group": 0.25, "momentum": -0.25}
-_DENSER = {"passes": 0.35, "entries": 0.4, "cover": -0.25, "group": 0.15, "following": 0.5}
-_DENSER |= {"solved": 0.2, "prior": -0.5, "length": -2}
-_DENSER_FIRST_RIDGE = 3
-# With few gaps, patches all over the data are mostly real, and their covariance earns this weight.
-_DENSE_POOLED = 0.35
-# Detail finer than the spacing of observed entries acts as noise on them. So the last ridge grows
-# as sparseness to the power nugget × the first of these, and the priors as that to the second.
-_NUGGET_POWER, _PRIOR_POWER = 5, 0.5
-_MOST_RIDGE = 2
-# Motion takes longer to settle than a volume does, so a clip gets more and lighter passes.
-_CLIPS = {"passes": 1.35, "solved": 0.65}
-# Each quality averages a fill for each of its sets of factors; their errors differ.
-_FILL_EFFORT: dict[Quality, list[Factors]] = {
-    "fast": [{"passes": 0.55, "cover": 0.7, "candidates": 0.3, "solved": 0.6}],
-    "balanced": [{}],
-    "best": [
-        {"cover": 2, "entries": 0.6, "group": 0.6},
-        {"passes": 1.7, "cover": 2, "group": 0.55},
-        {"passes": 1.15, "cover": 1.6, "entries": 1.8},
-    ],
-}
-_THOROUGH_CLEANING: Factors = {"cover": 3}
-
 
 def _times(step: AnyPass, factors: Factors) -> AnyPass:
     changes: dict[str, Any] = {n: v * factors[n] for n, v in vars(step).items() if n in factors}
@@ -62,17 +34,19 @@ def _between(one: FillPass, other: FillPass, share: float) -> FillPass:
 
 def _for_share(plan: FillPlan, observed: float, nugget: float) -> FillPlan:
     # Rounded, so that like files get the very same passes, whose shapes are then at hand.
-    sparseness = 2 ** (round(8 * np.log2(min(_PRESET_SHARE / observed, _MOST_SPARSENESS))) / 8)
-    powers = _SPARSER if sparseness > 1 else _DENSER
+    sparseness = 2 ** (
+        round(8 * np.log2(min(presets.PRESET_SHARE / observed, presets.MOST_SPARSENESS))) / 8
+    )
+    powers = presets.SPARSER if sparseness > 1 else presets.DENSER
     plan = _scaled(plan, {name: sparseness**power for name, power in powers.items()})
     if sparseness <= 1:
-        first = _times(plan.first, {"ridge": sparseness**_DENSER_FIRST_RIDGE})
-        extra = _DENSE_POOLED * (1 - sparseness)
+        first = _times(plan.first, {"ridge": sparseness**presets.DENSER_FIRST_RIDGE})
+        extra = presets.DENSE_POOLED * (1 - sparseness)
         first, last = (replace(end, pooled=end.pooled + extra) for end in (first, plan.last))
         return FillPlan(plan.passes, first, last)
-    damping = sparseness ** (_NUGGET_POWER * nugget)
-    plan = _scaled(plan, dict.fromkeys(("prior", "pooled"), damping**_PRIOR_POWER))
-    last = replace(plan.last, ridge=min(plan.last.ridge * damping, _MOST_RIDGE))
+    damping = sparseness ** (presets.NUGGET_POWER * nugget)
+    plan = _scaled(plan, dict.fromkeys(("prior", "pooled"), damping**presets.PRIOR_POWER))
+    last = replace(plan.last, ridge=min(plan.last.ridge * damping, presets.MOST_RIDGE))
     return FillPlan(plan.passes, replace(plan.first, ridge=max(plan.first.ridge, last.ridge)), last)
 
 
@@ -94,9 +68,9 @@ def fill_schedules(data: GappyArray, quality: Quality) -> list[list[FillPass]]:
     plan = presets.SPECTRAL_FILLING if domain.banded else presets.VOLUME_FILLING
     plan = presets.PICTURE_FILLING if flat else plan
     likeness = 0 if domain.banded else max(domain.time_likeness())
-    plan = _scaled(plan, {name: factor**likeness for name, factor in _CLIPS.items()})
+    plan = _scaled(plan, {name: factor**likeness for name, factor in presets.CLIPS.items()})
     schedules = []
-    for effort in _FILL_EFFORT[quality]:
+    for effort in presets.FILL_EFFORT[quality]:
         sized = (
             presets.QUICK_PICTURE_FILLING if flat and quality == "fast" else _scaled(plan, effort)
         )
@@ -115,4 +89,6 @@ def clean_passes(domain: Domain, spectral: bool, quality: Quality) -> tuple[Clea
         passes = presets.VOLUME_CLEANING
     else:
         return presets.THOROUGH_PICTURE_CLEANING if quality == "best" else presets.PICTURE_CLEANING
-    return tuple(_times(p, _THOROUGH_CLEANING) for p in passes) if quality == "best" else passes
+    return (
+        tuple(_times(p, presets.THOROUGH_CLEANING) for p in passes) if quality == "best" else passes
+    )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from fastktd.kernels.patches import MAX_CANDIDATES
+from fastktd.kernels.matching import MAX_CANDIDATES
 from fastktd.methods.grouped.presets import Pass
 from fastktd.methods.grouped.sweep import Sweep
 from fastktd.runtime.arrays import Shape
@@ -78,7 +78,9 @@ def sweep_over(domain: Domain, step: Pass, number: int) -> Sweep:
     if domain.banded:
         proportions[0] = _BAND_PROPORTION
         entries *= min(shape[0], _MOST_BANDS) ** (1 / 3)
-    patch = _box(entries, proportions, [*shape[:bands], *((n + 1) // 2 for n in shape[bands:])])
+    # Of equal axes the last grows first, as patches are moved in runs along it.
+    favouring = [*proportions[:-1], proportions[-1] * 1.001]
+    patch = _box(entries, favouring, [*shape[:bands], *((n + 1) // 2 for n in shape[bands:])])
     positions = [n - side + 1 for n, side in zip(shape[bands:], patch[bands:], strict=True)]
     reaches = [2 ** (-lean / 2) for lean in leans[bands:]]  # a flat patch looks further in time
     window = (1,) * bands + _window(step.candidates, reaches, positions)

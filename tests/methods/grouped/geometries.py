@@ -13,6 +13,7 @@ GEOMETRIES = {
     "wide patches": ((14, 39), Sweep((7, 11), (5, 9), (5, 16), (2, 3), 3), 67),
     "volume": ((7, 9, 22), Sweep((3, 2, 5), (3, 3, 6), (3, 4, 9), (1, 1, 2), 0), 18),
     "series": ((4, 5, 6, 13), Sweep((2, 3, 1, 3), (2, 2, 3, 5), (2, 3, 3, 5), (1,) * 4, 4), 7),
+    "wide window": ((24, 45), Sweep((3, 4), (9, 11), (19, 37), (1, 1), 1), 30),
     "every candidate": ((5, 6), Sweep((3, 3), (1, 2), (3, 4), (1, 1), 0), 12),
 }
 
@@ -25,7 +26,7 @@ def searches(canvas, sweep):
 
 
 def owned(search, task, table):
-    """The sum over the axes of `table`, for each reference of a tile."""
+    """The sum over the axes of `table`, for each block of a tile."""
     shares = (table[axis, first:last] for axis, (first, last) in enumerate(search.tiles[task]))
     return np.array([sum(parts) for parts in product(*shares)])
 
@@ -39,11 +40,15 @@ def corner(canvas, base):
 
 
 def references(canvas, sweep):
+    """The corner of each reference, with that of its window."""
     return [
-        corner(canvas, base)
+        (corner(canvas, base), corner(canvas, origin))
         for search in searches(canvas, sweep)
         for task in range(len(search.tiles))
-        for base in owned(search, task, search.bases)
+        for bases, origin in zip(
+            owned(search, task, search.bases), owned(search, task, search.origins), strict=True
+        )
+        for base in bases[bases >= 0]
     ]
 
 

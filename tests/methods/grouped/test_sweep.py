@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from fastktd.kernels.patches import FAR, RUN
+from fastktd.kernels.matching import FAR
 from fastktd.methods.grouped.canvas import Canvas, patch_on
 from fastktd.methods.grouped.sweep import Sweep
+from fastktd.runtime.shuffles import RUN
 from fastktd.runtime.simd import LANES
 from tests.methods.grouped.geometries import GEOMETRIES, owned, references, searches
 
@@ -55,9 +56,11 @@ def test_matching_reads_only_its_own_plane():
         assert furthest + LANES <= canvas.plane, (canvas, sweep)
 
 
-def test_references_come_once_and_reach_every_edge():
+def test_references_come_once_lie_in_their_windows_and_reach_every_edge():
     for canvas, sweep in PASSES:
-        corners = references(canvas, sweep)
+        corners, origins = zip(*references(canvas, sweep), strict=True)
+        within = np.subtract(corners, origins)
+        assert ((within >= 0) & (within < sweep.window)).all(), (canvas, sweep)
         along = [np.unique(places) for places in np.transpose(corners)]
         assert len(corners) == len(set(corners)) == np.prod([len(places) for places in along])
         for axis, places in enumerate(along):
