@@ -1,5 +1,7 @@
 """The public functions."""
 
+from collections.abc import Mapping
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Unpack
 
 from numpy.typing import ArrayLike
@@ -25,12 +27,16 @@ from fastktd.tasks.noisy_filling import completing
 if TYPE_CHECKING:
     from fastktd.noise import Noise
 
+Bounds = tuple[float | None, float | None]
+
 
 @public
 def complete(
     data: ArrayLike,
     sigma: "ArrayLike | Noise | None" = None,
     *,
+    max_gap: int | str | timedelta | None = None,
+    bounds: Bounds | Mapping[Any, Bounds] | None = None,
     texture: bool = False,
     method: str | Filler = "auto",
     quality: Quality = DEFAULT_QUALITY,
@@ -38,20 +44,25 @@ def complete(
 ) -> Any:
     """Fill the gaps in `data`.
 
-    Observed entries come back bit for bit, and data with no negative entry gets no negative fill.
+    Observed entries come back bit for bit. A series with no negative entry gets no negative fill,
+    and no fill passes a limit that its series rests on.
 
     Parameters
     ----------
     {data}
     sigma : "auto", float, array_like or Noise, optional
         The noise, as in `denoise`. If it is given, the observed entries are denoised too.
+    max_gap : int or duration, optional
+        Entries stay gaps where they lie in a run, square or cube of gaps wider than this along
+        the ordered axes. A duration, such as "6h", counts along a time axis alone.
+    bounds : (low, high) or mapping, optional
+        Limits for the fills, with None for no limit; or such a pair by column or variable.
     texture : bool
         Give wide holes believable detail, copied from round them, for pictures that people look
         at. That detail was never there, so it is not for measurements.
     {description}
     method : {{"auto", "grouped", "lowrank", "ktd", "lrd"}} or settings such as ``KTD(...)``
-        "auto" is "lowrank" for data with unordered axes, and otherwise "grouped". On small data
-        that looks like a table, it tries both on hidden entries and blends them.
+        "auto" tries "grouped" and "lowrank" on hidden entries, and blends them if that pays.
     {dtype}
     {quality}
     {threads}
@@ -64,7 +75,7 @@ def complete(
     Warns
     -----
     UserWarning
-        If a colour channel, or a slice of an unordered axis, has no observed entry.
+        If a colour channel has no observed entry, or a table's series has none and stays a gap.
 
     Examples
     --------
@@ -72,7 +83,9 @@ def complete(
     >>> fastktd.complete([2.0, 2.0, np.nan, 2.0]).round(3)
     array([2., 2., 2., 2.])
     """
-    return run(completing(method, quality, sigma, texture), data, keywords)
+    return run(
+        completing(method, quality, sigma, texture, max_gap=max_gap, bounds=bounds), data, keywords
+    )
 
 
 @public

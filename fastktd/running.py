@@ -1,18 +1,21 @@
 """A task on the user's data, whatever its container: unwrap, run, wrap."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from fastktd.keywords import DEFAULTS, Measuring, Restoring
-from fastktd.problem.axes import warn_of_empty_slices
+from fastktd.problem.axes import unseen_series
 from fastktd.problem.casting import checked_dtype
 from fastktd.problem.containers import Unwrapped, is_dask, remasked, unwrap
 from fastktd.problem.description import UNSAID, Description, described
+from fastktd.problem.labels import Labels
 from fastktd.problem.parts import Split, split_up
 from fastktd.problem.problem import NOTHING_OBSERVED, Problem, numeric, prepare
+from fastktd.problem.time_grid import TimeGrid
 from fastktd.problem.units import with_units_axis
 from fastktd.runtime.progress import reporting, stages_of
 from fastktd.runtime.threads import budget
@@ -20,7 +23,7 @@ from fastktd.tasks.deconvolving import Deconvolving
 from fastktd.tasks.denoising import Denoising
 from fastktd.tasks.enhancing import Enhancing
 from fastktd.tasks.filling import Filling
-from fastktd.tasks.noisy_filling import completing
+from fastktd.tasks.noisy_filling import completing, spare_classes
 from fastktd.tasks.task import Task
 
 _TASKS: dict[str, Callable[..., Task]] = {
@@ -71,6 +74,8 @@ def sample_of(
             raise TypeError(f"data has several parts, each in its own units; pass one of {labels}")
         data, keywords = split.parts[0].data, keywords | split.parts[0].description  # type: ignore
     array, description, _ = _unwrapped(data, keywords, task)
+    if with_gaps and (grid := TimeGrid.of(Labels.of(data), array.shape)) and not grid.is_even:
+        array, description = grid.spread(array, description, as_gaps=False)
     return _sample(array, description, with_gaps)
 
 
@@ -81,14 +86,20 @@ def run(task: Task, data: Any, keywords: Restoring) -> Any:
     return _run_whole(task, data, keywords)
 
 
-def run_parts(task: Task, split: Split, keywords: Restoring) -> Any:
-    """Each part is restored as if it were alone. One that holds no data stays as it is."""
+def run_parts(task: Task, split: Split, keywords: Restoring, others: Sequence[str] = ()) -> Any:
+    """Each part is restored as if it were alone. One that holds no data stays as it is.
+
+    `others` names the container's arrays that are restored by other calls.
+    """
     (parts, join), results, empty = split, [], []
+    names = [part.label for part in parts] + list(others)
     with reporting(keywords["progress"]) as report:
         for part, stage in zip(parts, stages_of(report, len(parts)), strict=True):
             own: Any = {**keywords, **part.description, "progress": keywords["progress"] and stage}
             try:  # a task keeps the choices that it has made
-                results.append(_run_whole(deepcopy(task) if parts[1:] else task, part.data, own))
+                results.append(
+                    _run_whole(deepcopy(task) if parts[1:] else task, part.data, own, names)
+                )
             except ValueError as error:
                 empty.append(part.label)
                 if str(error) != NOTHING_OBSERVED or len(empty) == len(parts):
@@ -99,19 +110,40 @@ def run_parts(task: Task, split: Split, keywords: Restoring) -> Any:
     return join(results)
 
 
-def _run_whole(task: Task, data: Any, keywords: Restoring) -> Any:
-    dtype, threads = keywords["dtype"], keywords["threads"]
+def _run_whole(task: Task, data: Any, keywords: Restoring, siblings: Sequence[str] = ()) -> Any:
     array, description, wrap = _unwrapped(data, keywords, task)
+    if isinstance(task, Filling):
+        labels = replace(Labels.of(data), siblings=siblings)
+        grid = TimeGrid.of(labels, array.shape)
+        task.constraints = replace(
+            task.constraints, labels=labels, step=grid.step if grid else None
+        )
+        if grid and not grid.is_even:
+            even, said = grid.spread(array, description, task.constraints.max_gap is not None)
+            task.move_onto(grid, array.ndim)
+            said = task.described(said, even.shape, partial(_sample, even, said))
+            result = grid.gathered(_run_array(task, even, said, keywords))
+            return wrap(result.rechunk(array.chunks) if is_dask(array) else result)
+    return wrap(_run_array(task, array, description, keywords))
+
+
+def _run_array(task: Task, array: Any, description: Description, keywords: Restoring) -> Any:
+    dtype, threads = keywords["dtype"], keywords["threads"]
     if is_dask(array):
         from fastktd.blocks.lazy import lazy_result
 
         if keywords["progress"]:
             raise ValueError("progress= cannot follow a lazy result; use Dask's progress bar")
-        return wrap(lazy_result(task, array, description, dtype, threads))
+        return lazy_result(task, array, description, dtype, threads)
     with budget(threads), reporting(keywords["progress"]) as report:
         problem = prepare(array, **description)
         checked_dtype(dtype, problem.data.dtype)
+        spare_classes(task, problem)
         if isinstance(task, Filling):
-            warn_of_empty_slices(problem.layout, problem.observed, problem.gaps, stacklevel=6)
+            layout = replace(problem.layout, names=task.constraints.labels.slices)
+            unseen = unseen_series(layout, problem.observed, problem.gaps, stacklevel=7)
+            problem = task.constraints.applied(
+                problem, tuple(slice(0, n) for n in layout.shape), unseen
+            )
         result = task.merged(problem, task.estimate(problem, report), dtype)
-        return wrap(remasked(array, problem, result, task.replaced(problem)))
+        return remasked(array, problem, result, task.replaced(problem))

@@ -174,19 +174,12 @@ def test_a_missing_slice_is_filled_from_its_neighbours(fill, shape, gone, channe
         assert rmse(result[gone], truth[gone]) < 0.05
 
 
-@pytest.mark.parametrize(
-    ("shape", "gone", "options", "named"),
-    [
-        ((24, 24, 3), np.s_[..., 1], {}, "channel 1 along axis 2"),
-        ((8, 60), 5, {"unordered_axes": 0}, "slice 5 along axis 0"),
-    ],
-)
-def test_a_missing_slice_with_no_neighbours_is_named(fill, shape, gone, options, named):
-    with pytest.warns(UserWarning, match=named) as caught:
-        result = fill(waves(*shape), box(shape, gone), **options)
+def test_a_missing_colour_is_named(fill):
+    with pytest.warns(UserWarning, match="channel 1 along axis 2") as caught:
+        result = fill(waves(24, 24, 3), box((24, 24, 3), np.s_[..., 1]))
     assert caught[0].filename == __file__
     if fill.accurate:
-        assert 1 < result[gone].mean() < 3
+        assert 1 < result[..., 1].mean() < 3
 
 
 @pytest.mark.parametrize(
@@ -385,12 +378,3 @@ def test_a_table_far_from_zero_keeps_its_variation(level):
     filled = fastktd.complete(truth, missing=lost(truth.shape), unordered_axes=0)
     assert rmse(filled, truth) < 0.02
     assert rmse(fastktd.denoise(noisy(truth, 0.2), unordered_axes=0), truth) < 0.1
-
-
-@pytest.mark.parametrize("method", ["ktd", "lrd"])
-def test_an_empty_series_follows_the_others(method):
-    truth = 50 + 5 * waves(120) + np.linspace(-1, 1, 6)[:, None]
-    missing = box(truth.shape, 2)
-    with pytest.warns(UserWarning, match="slice 2 along axis 0"):
-        result = fastktd.complete(truth, missing=missing, unordered_axes=0, method=method)
-    assert rmse(result[2], truth[2]) < truth[2].std() / 2

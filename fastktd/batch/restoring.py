@@ -75,6 +75,17 @@ def task_of(content: Content, verb: str, keywords: dict[str, Any]) -> tuple[Task
     if "psf" in keywords:
         psf = keywords["psf"].fitted(content, keywords.get("unordered_axes", ()))
         keywords = keywords | {"psf": psf}
+    if (bounds := keywords.get("bounds")) is not None:
+
+        def stored(pair: Any) -> list[float | None]:
+            ends = [
+                end if end is None else (end - content.intercept) / content.slope for end in pair
+            ]
+            return ends if content.slope > 0 else ends[::-1]
+
+        named = isinstance(bounds, dict)
+        bounds = {name: stored(pair) for name, pair in bounds.items()} if named else stored(bounds)
+        keywords = keywords | {"bounds": bounds}
     return running.task_for(verb, keywords)
 
 
@@ -104,7 +115,9 @@ def restore(
             notes.append("it has no NaN; other gaps need --missing MASK or --nodata VALUE")
     task, shared = task_of(content, options.verb, keywords)
     result = (content.run or running.run)(task, content.data, shared)
-    if content.run and filled is not None:  # its labels may mark other gaps, or leave some
+    if (
+        content.run or "max_gap" in keywords
+    ) and filled is not None:  # labels may mark other gaps, or leave some
         new = (result != content.data) & np.isfinite(result)
         filled = float(np.mean(new & gaps_in(content, masks) if "sigma" in keywords else new))
     notes += _clipped(content, masks, result.dtype)

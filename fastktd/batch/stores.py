@@ -1,5 +1,6 @@
 """One Zarr store, restored block by block on this machine or on a cluster."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -34,9 +35,11 @@ from fastktd.io.zarr_store import (
     remove_partial_writes,
 )
 from fastktd.problem.description import described
+from fastktd.problem.labels import Labels
 from fastktd.runtime.arrays import Array
 from fastktd.runtime.progress import Report, part, silent
 from fastktd.runtime.threads import budget
+from fastktd.tasks.filling import Filling
 
 _HALOS_SHARE = 0.02  # of the progress bar
 
@@ -47,10 +50,10 @@ def _mask(name: str, mask: Mask, content: Content) -> Any:
     return read_mask(mask).fitted(name, content, column_major=False)
 
 
-def _description(job: Job, options: Options, content: Content) -> Any:
+def _description(job: Job, options: Options, content: Content, has_ranges: bool) -> Any:
     if options.alpha_is_missing:
         raise ValueError("--missing alpha was given, but it has no alpha channel")
-    marked = job.masks.keys() - {"ignore"} or content.nodata is not None
+    marked = job.masks.keys() - {"ignore"} or content.nodata is not None or has_ranges
     if options.verb == "complete" and not marked and content.data.dtype.kind in "biu":
         raise ValueError(HOW_TO_MARK_GAPS)
     return {name: _mask(name, mask, content) for name, mask in job.masks.items()} | {
@@ -96,7 +99,9 @@ def _with_halos(
             _write(Work(partial(_core, array)), writer, grid, pool, report)
             arrays[name], report = writer.array, silent
     data = arrays.pop("data")
-    return StoredSource(data, described(source.keywords | arrays), source.unit, pool)
+    return StoredSource(
+        data, described(source.keywords | arrays), source.unit, pool, source.validity
+    )
 
 
 def _write_smaller_levels(
@@ -113,15 +118,20 @@ def restore_store(job: Job, options: Options, draft: StoreDraft, report: Report)
     """Restore one array of a store, into a copy of that store."""
     image = find_image(job.source, options.variable)
     content = as_asked(image.content, options)
-    description = _description(job, options, content)
+    validity = None if "nodata" in options.keywords else image.validity
+    description = _description(job, options, content, bool(validity and validity.needs_mask))
     data = StoredArray.at(job.source / image.levels[0])
     data.check_size()
     with workers(options.scheduler, options.threads) as pool, few_chunks_at_once():
         task, _ = task_of(content, options.verb, options.keywords)
-        sample = StoredSource(data, description, data.unit, pool).sample
+        sample = StoredSource(data, description, data.unit, pool, validity).sample
         with budget(options.threads):
             description = task.described(description, data.shape, sample)
-        source = StoredSource(data, description, data.unit, pool)
+        source = StoredSource(data, description, data.unit, pool, validity)
+        if isinstance(task, Filling):
+            axis, step = image.time or (None, None)
+            labels = Labels(image.levels[0], time_axis=axis)
+            task.constraints = replace(task.constraints, labels=labels, step=step)
         plan = Plan.of(task, source, options.keywords.get("dtype"), options.threads)
         grid = _grid(plan, source)
         overview = Overview.of(source.each(plan.tally), plan.layout) if plan.tally else None

@@ -19,6 +19,7 @@ from fastktd.runtime.arrays import Array, Shape
 from fastktd.runtime.progress import silent
 from fastktd.runtime.threads import budget
 from fastktd.tasks.filling import Filling
+from fastktd.tasks.noisy_filling import spare_classes
 from fastktd.tasks.task import Task
 
 
@@ -37,6 +38,7 @@ class Plan:
         layout, dtype = source.layout, checked_dtype(dtype, source.data.dtype)
         with budget(threads):
             sample = source.sample(with_gaps=isinstance(task, Filling))
+            spare_classes(task, sample)
             overlap = task.settle(sample)
         margin = tuple(
             length
@@ -50,6 +52,11 @@ class Plan:
             for n, length in zip(scaling.levels.shape[1:], lengths[1:], strict=True)
         ):
             scaling = replace(scaling, levels=None)  # the sample holds only some of the series
+        if isinstance(task, Filling):
+            task.constraints.applied(
+                sample, tuple(slice(0, n) for n in sample.data.shape), np.zeros((), bool)
+            )  # raises now
+            layout = replace(layout, names=task.constraints.labels.slices)
         return cls(task, layout, scaling, dtype, margin, overlap is not None)
 
     @property
@@ -79,8 +86,12 @@ class Plan:
         shared = replace(scaling, nonnegative=nonnegative) if self.divisible else None
         problem = prepare(**piece, scaling=shared)
         posed = problem
-        if overview and shape_of(block.padded) != self.layout.shape and problem.gaps.any():
-            posed = overview.seeded(problem, block.padded, self.margin)
+        if overview and isinstance(self.task, Filling):
+            unseen = overview.unseen_in(problem, block.padded)
+            posed = problem = self.task.constraints.applied(problem, block.padded, unseen)
+            cut_out = shape_of(block.padded) != self.layout.shape
+            if cut_out and problem.gaps.any() and not self.task.fills_classes:
+                posed = overview.seeded(problem, block.padded, self.margin)
         task = self.task.within(block.padded)
         estimate = task.estimate(posed, silent) if posed.observed.any() else posed.values
         if posed is not problem:  # a filler need not return the entries that it was given

@@ -99,6 +99,35 @@ def sigma(help: str) -> Decorator:
     return click.option("--sigma", **_parsed_by("auto|X[,X...]|FILE", _sigma), help=help)
 
 
+def _bounds(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    named = {}
+    for text in texts:
+        name, _, pair = text.rpartition("=")
+        try:
+            low, high = (float(end) if end.strip() else None for end in pair.split(","))
+        except ValueError:
+            raise click.BadParameter(f"{text!r} is not LOW,HIGH or NAME=LOW,HIGH") from None
+        named[name] = low, high
+    if "" in named and len(texts) > 1:
+        raise click.BadParameter("give one LOW,HIGH for everything, or a name with each")
+    return named.get("", named or None)
+
+
+bounds = click.option(
+    "--bounds",
+    metavar="[NAME=]LOW,HIGH",
+    multiple=True,
+    callback=_bounds,
+    help="Limits for the fills, in the file's units; either may be empty. With NAME, for one "
+    "column or variable: repeat it for others.",
+)
+max_gap = click.option(
+    "--max-gap",
+    **_parsed_by("N|DURATION", lambda text: int(text) if text.isdigit() else text),
+    help="Leave gaps that are wider than so many entries, or longer than a time such as 6h.",
+)
+
+
 def method(verb: Verb) -> Decorator:
     names = list(classes_for(verb))
     names = ["auto", *names] if len(names) > 1 else names

@@ -75,6 +75,8 @@ def _run(
 @arguments.shared
 @arguments.method("complete")
 @arguments.sigma("Also remove noise: measured, or of this level in the file's units.")
+@arguments.max_gap
+@arguments.bounds
 @click.option("--texture", is_flag=True, default=None, help="Give holes believable detail.")
 @click.option("--fill-collar", is_flag=True, help="Also fill the nodata round a GeoTIFF's scene.")
 def complete(**given: Any) -> None:

@@ -3,6 +3,7 @@
 import base64
 import math
 import os
+import posixpath
 import shutil
 import struct
 import warnings
@@ -17,9 +18,12 @@ import zarr
 
 from fastktd.io.content import Content, choose, describe
 from fastktd.problem.casting import cast
+from fastktd.problem.conventions import Validity
 from fastktd.runtime.arrays import Array, Shape
 from fastktd.runtime.quotas import memory
 
+_NANOSECONDS = {"days": 864e11, "hours": 36e11, "minutes": 6e10, "seconds": 1e9}
+_STAMPS_READ = 1 << 16
 _METADATA = ("zarr.json", ".zarray", ".zattrs")
 # Absent chunks cost as much to restore as stored ones. An array with more entries than the first
 # of these, which take hours, must have the second as the share of its chunks that are stored.
@@ -96,6 +100,8 @@ class Image:
 
     levels: list[str]  # its path in the store, then those of its ever smaller copies
     content: Content  # what the store says of it; `data` has its shape and dtype, and no values
+    validity: Validity | None = None
+    time: tuple[int, float] | None = None  # its time axis, and the usual step in nanoseconds
 
 
 def _nodes(store: Path) -> dict[str, Any]:
@@ -143,10 +149,24 @@ def _nodata(array: Any) -> Any:
     """The value that marks gaps, by the CF conventions as xarray stores them."""
     in_version_2 = array.metadata.fill_value if "_ARRAY_DIMENSIONS" in array.attrs else None
     value = array.attrs.get("_FillValue", array.attrs.get("missing_value", in_version_2))
+    value = value[0] if isinstance(value, list) and value else value
     if isinstance(value, str):  # eight bytes in base 64, or a number such as "NaN"
         encoded = value.endswith("=")
         value = struct.unpack("<d", base64.b64decode(value))[0] if encoded else float(value)
     return value if isinstance(value, int | float | np.integer | np.floating) else None
+
+
+def _time_axis(path: str, nodes: Any) -> tuple[int, float] | None:
+    """The axis whose coordinate is in CF's "hours since …", and its usual step in nanoseconds."""
+    array = nodes[path]
+    names = array.attrs.get("_ARRAY_DIMENSIONS") or getattr(array.metadata, "dimension_names", ())
+    for axis, name in enumerate(names or ()):
+        stamps = nodes.get(posixpath.join(posixpath.dirname(path), str(name)))
+        unit, since, _ = str(getattr(stamps, "attrs", {}).get("units")).partition(" since ")
+        if since and unit in _NANOSECONDS and stamps.ndim == 1 and stamps.size > 1:
+            steps = np.abs(np.diff(stamps[:_STAMPS_READ]))
+            return axis, float(np.median(steps)) * _NANOSECONDS[unit]
+    return None
 
 
 def find_image(store: Path, variable: str | None) -> Image:
@@ -168,7 +188,9 @@ def find_image(store: Path, variable: str | None) -> Image:
     data = np.broadcast_to(np.zeros((), array.dtype), array.shape)
     if path not in pyramids:
         slope, intercept = array.attrs.get("scale_factor", 1), array.attrs.get("add_offset", 0)
-        return Image([path], Content(data, nodata=_nodata(array), slope=slope, intercept=intercept))
+        content = Content(data, nodata=_nodata(array), slope=slope, intercept=intercept)
+        validity = Validity.of({**array.attrs, "_FillValue": content.nodata}, {})
+        return Image([path], content, validity, _time_axis(path, nodes))
     levels, axes = pyramids[path]
     kinds = [axis if isinstance(axis, str) else axis.get("type") for axis in axes][-array.ndim :]
     channels = [axis for axis, kind in enumerate(kinds) if kind in ("c", "channel")]

@@ -14,7 +14,8 @@ def _extend(row: Floats, last: int, span: int, rate: float) -> None:
         a, b, c = row[last - length], row[last - 2 * length], row[last - 3 * length]
         low, high = min(row[last] - a, a - b, b - c), max(row[last] - a, a - b, b - c)
         least, most = (low, high) if low > 0 else (high, low)
-        slope = least * (least / most) ** 2 / length if low * high > 0 else 0.0
+        steadiness = (least / most) ** 2 if low * high > 0 else 0.0
+        slope, rate = least * steadiness / length, rate * (1 - steadiness)
     for place in range(last + 1, len(row)):
         row[place] = (row[last] + slope * (place - last)) * math.exp(-rate * (place - last))
 

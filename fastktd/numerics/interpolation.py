@@ -17,8 +17,6 @@ _WIDEST = 2.5
 _HALF_TRUST = 1e-3
 # A series' memory is measured at these lags, for as long as its correlation is above the next.
 _LAGS, _CORRELATED, _FEWEST_PAIRS = (1, 4, 16, 64), 0.5, 50
-# Lines sag at this share of the measured rate, since most series have a slower part too.
-_SAG = 0.4
 
 
 def blur(values: Floats, width: float | Sequence[float], axes: Sequence[int]) -> Floats:
@@ -113,7 +111,7 @@ def _decay_rates(values: Floats, observed: Bools, within: Sequence[int]) -> Doub
         counts = measured & open_ & (np.isinf(rates) | (correlation > _CORRELATED))
         np.minimum(rates, -np.log(correlation) / lag, out=rates, where=counts)
         open_ &= ~measured | (correlation > _CORRELATED)
-    return np.where(np.isinf(rates), 0, _SAG * rates)
+    return np.where(np.isinf(rates), 0, rates)
 
 
 def bridged(values: Floats, observed: Bools, axis: int, ordered: Sequence[int]) -> Floats:

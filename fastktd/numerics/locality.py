@@ -14,6 +14,8 @@ _SLICES, _SLICE_ENTRIES = 48, 512
 _NEARER = 0.5
 # Distant slices may explain this share of the squared error that interpolation leaves.
 _SHARED = 0.04
+# Where interpolation errs by under this share of a step, the data is smooth and kriging may win.
+_SMOOTH = 0.2
 _STANDARD_ERRORS, _FEWEST_PAIRS = 3, 16
 
 
@@ -32,7 +34,7 @@ def is_local(values: Floats, observed: Bools) -> bool:
     ):
         values, observed = values[:1], observed[:1]
         axes.remove(0)
-    return all(_is_ordered(values, observed, a) for a in axes if a) and not _shares_detail(
+    return all(_is_ordered(values, observed, a) for a in axes if a) and not _has_pattern(
         values, observed, axes[0], max(a for a in axes[1:] if a)
     )
 
@@ -52,8 +54,8 @@ def _is_ordered(values: Floats, observed: Bools, axis: int) -> bool:
     return bool(errors[0] <= _NEARER * errors[1])
 
 
-def _shares_detail(values: Floats, observed: Bools, across: int, along: int) -> bool:
-    """Whether the errors of leave-one-out interpolation `along` rows recur `across` slices."""
+def _has_pattern(values: Floats, observed: Bools, across: int, along: int) -> bool:
+    """Whether leave-one-out interpolation `along` rows errs very little, or alike `across` them."""
     slices, masks = (np.moveaxis(a, (across, along), (0, -1))[:, None] for a in (values, observed))
     count, length = min(len(slices), _SLICES), min(slices.shape[-1], _SLICE_ENTRIES)
     others, start = slices.shape[1:-1], (slices.shape[-1] - length) // 2
@@ -63,10 +65,13 @@ def _shares_detail(values: Floats, observed: Bools, across: int, along: int) -> 
     sample, places = slices[index].ravel(), np.flatnonzero(masks[index])
     known, steps = sample[places], np.diff(places)
     lines = (known[:-2] * steps[1:] + known[2:] * steps[:-1]) / (steps[1:] + steps[:-1])
+    in_one_row = places[:-2] // length == places[2:] // length
+    errors = (known[1:-1] - lines) * in_one_row
+    if np.abs(errors).sum() < _SMOOTH * np.abs(np.diff(known)[1:] * in_one_row).sum():
+        return True
     # Only the errors' signs are kept, so that no edge or outlier rules.
     signs = np.zeros((count, rows.size * length), np.float32)
-    in_one_row = places[:-2] // length == places[2:] // length
-    signs.ravel()[places[1:-1]] = np.sign(known[1:-1] - lines) * in_one_row
+    signs.ravel()[places[1:-1]] = np.sign(errors)
     distant = np.triu(np.ones((count, count), bool), max(count // 8, 1))
     agreeing, pairs = (signs @ signs.T)[distant], (np.abs(signs) @ np.abs(signs).T)[distant]
     # The mean squared correlation between slices, less what chance gives.

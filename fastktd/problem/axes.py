@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -26,6 +26,7 @@ class Layout:
     shape: Shape
     channel_axis: int | None
     unordered_axes: tuple[int, ...]
+    names: Mapping[int, Sequence[Any]] = field(default_factory=dict, compare=False)  # of slices
 
     @classmethod
     def of(cls, shape: Shape, channel_axis: Any, unordered_axes: Any) -> "Layout":
@@ -117,24 +118,28 @@ def slabs(shape: Shape) -> Iterator[tuple[slice, ...]]:
     return ((channel, *place) for place in product(*others) for channel in channels)
 
 
-def warn_of_empty_slices(layout: Layout, observed: Bools, gaps: Bools, stacklevel: int) -> None:
-    """Name the colour channels, and the slices of unordered axes, that hold only gaps.
+def unseen_series(layout: Layout, observed: Bools, gaps: Bools, stacklevel: int) -> Bools:
+    """The series of a table that hold only gaps, and so stay gaps. A warning names them.
 
-    They have no neighbours to be filled from, as the bands of a spectrum do.
+    It also names such colour channels, which have no neighbours as the bands of a spectrum do.
     """
-    axes = list(layout.unordered_axes)
-    if layout.channel_axis is not None and layout.shape[layout.channel_axis] <= MOST_COLOURS:
-        axes.append(layout.channel_axis)
+    axes, unseen = list(layout.unordered_axes), np.zeros((1,) * observed.ndim, bool)
+    channels = layout.channel_axis
+    if channels is not None and (axes or layout.shape[channels] <= MOST_COLOURS):
+        axes.append(channels)
     for axis in axes:
         others = tuple(a for a in range(observed.ndim) if a != layout.inner_axis(axis))
-        empty = ~np.asarray(observed.any(others))[: layout.shape[axis]]
-        if not empty.any():
+        empty = ~np.asarray(observed.any(others, keepdims=True))
+        if not empty.any() or empty.size < layout.shape[axis]:  # or an overview has merged them
             continue
-        found = np.flatnonzero(empty & np.asarray(gaps.any(others))[: empty.size])
-        if found.size:
-            what = "channel" if axis == layout.channel_axis else "slice"
-            listed = ", ".join(map(str, found[:_MOST_NAMED])) + ", ..." * (len(found) > _MOST_NAMED)
-            warnings.warn(
-                f"{what} {listed} along axis {axis} has no observed entry, so its fill is a guess",
-                stacklevel=stacklevel,
-            )
+        found = np.flatnonzero(empty & gaps.any(others, keepdims=True))
+        if (found := found[found < layout.shape[axis]]).size:
+            names = layout.names.get(axis, range(layout.shape[axis]))
+            listed = ", ".join(map(repr, np.take(np.array(names, object), found[:_MOST_NAMED])))
+            listed += ", ..." * (len(found) > _MOST_NAMED)
+            what = "channel" if axis == channels else "slice"
+            subject = listed if axis in layout.names else f"{what} {listed} along axis {axis}"
+            fate = "it stays a gap" if layout.unordered_axes else "its fill is a guess"
+            warnings.warn(f"{subject} has no observed entry, so {fate}", stacklevel=stacklevel)
+        unseen = unseen | (empty & bool(layout.unordered_axes))
+    return unseen

@@ -6,14 +6,18 @@ objects has loaded it.
 
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fastktd.problem.axes import Layout
 from fastktd.problem.casting import cast
+from fastktd.problem.conventions import Validity, storable
 from fastktd.problem.description import Description, described
-from fastktd.problem.masks import given_masks, is_masked
+from fastktd.problem.labels import as_labels, mask_of
+from fastktd.problem.masks import aligned_shape, given_masks, is_masked, plain_mask
 from fastktd.problem.problem import Problem, prepare
 from fastktd.runtime.arrays import Array, Bools
 
@@ -38,12 +42,19 @@ def is_dask(thing: Any) -> bool:
 
 def unwrap(data: Any, description: Description, dtype: DTypeLike | None = None) -> Unwrapped:
     """Take `data` out of its container. The result's `dtype` matters to a mixed DataFrame."""
+    if wanted := as_labels(description["ignore"]):
+        description = description | {"ignore": mask_of("ignore", wanted, data)}
     if _is(data, "xarray", "DataArray"):
         return _from_xarray(data, description)
     if _is_pandas(data):
         return _from_pandas(data, description, dtype)
     if isinstance(data, list | tuple) and data and is_masked(data[0]):
         data = np.ma.stack(data)  # plain conversion would drop the masks
+    elif hasattr(data, "set_auto_mask"):  # netCDF4 masks a variable as it reads it
+        data = data[...]
+    elif not is_masked(data) and isinstance(getattr(data, "mask", None), np.ndarray):  # Astropy
+        values = np.asarray(data.unmasked if hasattr(data, "unmasked") else data.data)
+        data = np.ma.MaskedArray(values, np.broadcast_to(data.mask != 0, values.shape))
     return Unwrapped(data, description, lambda result: result)
 
 
@@ -84,19 +95,45 @@ def _from_xarray(data: Any, description: Description) -> Unwrapped:
         "channel_axis": number("channel_axis", description["channel_axis"]),
         "unordered_axes": [number("unordered_axes", axis) for axis in axes],
     }
-    if plain["nodata"] is None:  # xarray moves these out of attrs when it turns them into NaN
-        plain["nodata"] = data.attrs.get("_FillValue", data.attrs.get("missing_value"))
     for name, mask in given_masks(description).items():
         if _is(mask, "xarray", "DataArray"):
             plain[name] = _by_dimension(name, mask, data)
+    # xarray moves the marks out of attrs when it turns them into NaN.
+    validity = Validity.of(data.attrs, data.encoding)
+    if plain["nodata"] is None:
+        plain["nodata"] = next(iter(validity.marks), None)
+    else:
+        validity = replace(validity, marks=())
+    if validity.needs_mask and data.dtype.kind in "iuf":
+        plain |= _with_gaps(plain, validity.invalid(data.data))
+    low, high = storable(data.encoding) if data.dtype.kind == "f" else (-np.inf, np.inf)
+    low, high = max(low, validity.low), min(high, validity.high)
 
     def wrap(result: Any) -> Any:
+        if (
+            result.dtype == data.dtype
+            and data.dtype.kind in "iuf"
+            and np.isfinite([low, high]).any()
+        ):
+            held = np.where(result == data.data, result, result.clip(low, high))
+            result = held.astype(result.dtype)
         wrapped = data.copy(data=result)
         if result.dtype != data.dtype:  # or saving it would round it to the old dtype
             wrapped.encoding = {}
         return wrapped
 
     return Unwrapped(data.data, plain, wrap)
+
+
+def _with_gaps(description: Description, gaps: Any) -> dict[str, Any]:
+    """The mask of `description` that also marks `gaps`."""
+    name = "missing" if description["observed"] is None else "observed"
+    if (mask := given_masks(description).get(name)) is None:
+        return {name: gaps}
+    layout = Layout.of(gaps.shape, description["channel_axis"], description["unordered_axes"])
+    mask = unlabelled(plain_mask(name, mask))
+    mask = mask.reshape(aligned_shape(name, mask.shape, gaps.shape, layout.channel_axis)) != 0
+    return {name: mask | gaps if name == "missing" else mask & ~gaps}
 
 
 def _by_dimension(name: str, mask: Any, data: Any) -> Any:

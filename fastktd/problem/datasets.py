@@ -8,6 +8,7 @@ import numpy as np
 
 from fastktd.problem.containers import unwrap
 from fastktd.problem.description import UNSAID, Description
+from fastktd.problem.labels import as_labels
 from fastktd.problem.masks import given_masks
 from fastktd.problem.parts import Part, Split
 
@@ -102,9 +103,15 @@ def _is_station(coordinate: Any) -> bool:
 
 def split_dataset(data: Any, description: Description) -> Split:
     """A part for each measured variable. Masks and named axes count for those that have them."""
+    left = [n for n in as_labels(description["ignore"]) or () if n in data.data_vars]
+    if left:
+        rest = [n for n in as_labels(description["ignore"]) or () if n not in left]
+        description = description | {"ignore": rest or None}
     masks = given_masks(description)
     used = [getattr(mask, "name", None) for mask in masks.values()]
-    names = [name for name in measured(data.variables) if name in data.data_vars]
+    names = [
+        name for name in measured(data.variables) if name in data.data_vars and name not in left
+    ]
     names = [
         n for n in names if n not in used or not any(data[n].identical(m) for m in masks.values())
     ]

@@ -11,6 +11,7 @@ import pandas as pd
 from fastktd.problem.casting import cast
 from fastktd.problem.containers import unwrap
 from fastktd.problem.description import Description
+from fastktd.problem.labels import as_labels, mask_of
 from fastktd.problem.masks import checked_mask, given_masks
 from fastktd.problem.parts import Part, Split
 from fastktd.problem.times import is_calendar, numeric_time, plain_name, row_times
@@ -68,6 +69,8 @@ def split_frame(
     numbers, times = frame.iloc[:, places], row_times(frame)
     masks = {}
     for name, mask in given_masks(description).items():
+        if wanted := as_labels(mask):
+            mask = np.broadcast_to(mask_of(name, wanted, frame), frame.shape)
         if np.shape(mask)[1:] == frame.shape[1:]:
             mask = getattr(mask, "iloc", np.asarray(mask))[:, places]
         mask = unwrap(numbers, description | {name: mask}).description[name]  # type: ignore
@@ -104,7 +107,9 @@ def split_native(data: Any, description: Description, dtype: Any) -> Split:
 
     table = nw.from_native(data, eager_only=True)
     frame = table.to_pandas()
-    masks: Any = {name: np.asarray(mask) for name, mask in given_masks(description).items()}
+    masks: Any = {
+        name: as_labels(mask) or np.asarray(mask) for name, mask in given_masks(description).items()
+    }
     parts, join_frame = split_frame(frame, description | masks)
 
     def join(results: list[Any]) -> Any:

@@ -33,9 +33,14 @@ def aligned_shape(name: str, mask: Shape, shape: Shape, channel_axis: int | None
     )
 
 
+def plain_mask(name: str, mask: Any) -> Any:
+    """`mask` with its own masked entries, which say nothing, taken as not observed."""
+    return mask.filled(name != "observed") if is_masked(mask) else mask
+
+
 def checked_mask(name: str, mask: ArrayLike, shape: Shape, channel_axis: int | None) -> Bools:
     """`mask` as booleans that broadcast against data of `shape`."""
-    array = np.asarray(mask)
+    array = np.asarray(plain_mask(name, mask))
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold booleans or numbers; got dtype {array.dtype}")
     if array.dtype.kind == "f" and np.isnan(array).any():

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from fastktd.problem.axes import Layout, slabs
 from fastktd.problem.casting import cast, checked_dtype, even_thresholds
 from fastktd.problem.description import Description, described
+from fastktd.problem.limits import may_rest, series_limits
 from fastktd.problem.masks import checked_mask, equals_nodata, find_gaps, given_masks, is_masked
 from fastktd.problem.scaling import Scaling
-from fastktd.problem.series import resting_on_zero
 from fastktd.runtime.arrays import Array, Bools, Box, Doubles, Floats
 
 NOTHING_OBSERVED = "data has no observed entry: every one is a gap or is ignored"
@@ -37,6 +37,7 @@ class Problem:
     data: Array  # the user's own entries, in their own order and dtype
     nodata: complex | None = None
     masked: bool = False  # the user's array is a MaskedArray
+    bounds: tuple[Doubles, Doubles] | None = None  # the user's own, on fills; they broadcast
 
     @property
     def unordered(self) -> tuple[int, ...]:
@@ -77,11 +78,12 @@ class Problem:
             layout=replace(self.layout, shape=data.shape),
             scaling=self.scaling.within(box),
             data=data,
+            bounds=None,
         )
 
     def filled(self, estimate: Floats, dtype: DTypeLike | None = None) -> Array:
         """The user's array with its gaps taken from `estimate`."""
-        return self.merged(estimate, self.gaps, dtype, keep_sign=True)
+        return self.merged(estimate, self.gaps, dtype, limited=True)
 
     def merged(
         self,
@@ -90,18 +92,24 @@ class Problem:
         dtype: DTypeLike | None = None,
         *,
         keep_sign: bool = False,
+        limited: bool = False,
+        whole: bool = False,
         keep_means: bool = False,
     ) -> Array:
         """The user's array with the entries marked in `replace` taken from `estimate`.
 
-        `keep_sign` gives nonnegative data, and series that rest on zero, no negative entry.
+        `keep_sign` gives nonnegative data no negative entry. `limited` does so too, and keeps
+        entries within the limits of their series and the `bounds`.
+        `whole` rounds them, whatever the dtype.
         `keep_means` rounds to integers in a way that preserves local averages.
         """
-        result = self._kept(replace, checked_dtype(dtype, self.data.dtype))
+        dtype = checked_dtype(dtype, self.data.dtype)
+        limits = self._limits(dtype) if limited and dtype.kind != "c" else []
+        result = self._kept(replace, dtype)
         exact = _working_dtype(self.data.real.dtype, result.real.dtype)
         real, largest = not np.iscomplexobj(result), np.finfo(exact).max
-        limits = 0 if keep_sign and real and self.scaling.nonnegative else -largest, largest
-        resting = self._resting() if keep_sign and real else None
+        floor = 0 if (keep_sign or limited) and real and self.scaling.nonnegative else -largest
+        ends = [[np.broadcast_to(end.astype(exact), replace.shape) for end in e] for e in limits]
         origin = np.broadcast_to(self.origin.astype(exact), replace.shape)
         for channels, target in self.layout.parts(result):
             for slab in slabs(target.shape):
@@ -111,24 +119,30 @@ class Problem:
                 few = count < _FEW * here.size
                 pick: Any = np.unravel_index(np.flatnonzero(here), here.shape) if few else ...
                 offset = origin[channels][slab][pick]
-                new = _unscaled(estimate[channels][slab][pick], self.scaling.scale, offset, limits)
-                if resting is not None:
-                    np.maximum(new, 0, out=new, where=resting[slab][pick])
+                new = _unscaled(
+                    estimate[channels][slab][pick], self.scaling.scale, offset, (floor, largest)
+                )
+                for low, high in ends:
+                    np.minimum(np.maximum(new, low[slab][pick], out=new), high[slab][pick], out=new)
+                new = np.rint(new) if whole else new
                 dither = keep_means and result.dtype.kind in "iu"
                 thresholds = even_thresholds(slab)[pick] if dither else None
                 new = cast(new, target.dtype, self.nodata if real else None, thresholds)
-                whole = few or count == here.size
-                target[slab][pick] = new if whole else np.where(here, new, target[slab])
+                every = few or count == here.size
+                target[slab][pick] = new if every else np.where(here, new, target[slab])
         return result
 
-    def _resting(self) -> Bools | None:
-        """In a table with negative entries, where its series rest on zero."""
-        if self.scaling.nonnegative or not self.unordered:
-            return None
-        data, found = self.layout.inward(self.data), np.zeros_like(self.observed)
-        for axis in (0, *self.unordered):
-            found |= resting_on_zero(data, self.observed, axis)
-        return found
+    def _limits(self, dtype: np.dtype) -> list[tuple[Doubles, Doubles]]:
+        """Floors and ceilings, to be applied in turn."""
+        data = self.layout.inward(self.data)
+        limits, signed = [], len(data) > 1 and not self.scaling.nonnegative
+        if self.unordered or signed or may_rest(data, self.observed):
+            axes = [axis for axis in (0, *self.unordered) if data.shape[axis] > 1] or [0]
+            limits += [series_limits(data, self.observed, axis) for axis in axes]
+        if self.bounds is not None:
+            low, high = self.bounds
+            limits.append((np.ceil(low), np.floor(high)) if dtype.kind in "biu" else (low, high))
+        return limits
 
     def _kept(self, replace: Bools, dtype: np.dtype) -> Array:
         """A copy of the user's array as `dtype`, right wherever `replace` is false."""

@@ -13,6 +13,8 @@ _SAMPLE_ENTRIES, _CHANNEL_SAMPLE_ENTRIES = 1 << 12, 1 << 9
 # A series is far out if its range is under this share of its level: float32 would keep fewer
 # than 14 bits of its variation. Fewer entries than the next may be that close by chance.
 _NARROW, _FEWEST_IN_SERIES = 2.0**-10, 4
+# Entries this many times as far out as the rest are an unmarked fill value, such as 1e20.
+_ABSURD = 1e13
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Scaling:
             if samples[channel].size:
                 offset[channel] = _shared_level(plane, seen)
         spread = np.abs(pooled - np.repeat(offset, [s.size for s in samples]))
+        spread.sort()
+        leaps = (spread[1:] / _ABSURD > spread[:-1]) & (spread[:-1] > 0)
+        if leaps[spread.size // 2 :].any():
+            spread = spread[: spread.size // 2 + 1 + leaps[spread.size // 2 :].argmax()]
         scale = _quantile(spread, 0.9) or spread.max() or np.abs(offset).max()
         # The sample was all zeros, but a few entries elsewhere may not be.
         scale = scale or max(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastktd.problem.sampling import probes
 from fastktd.runtime.arrays import Array, Bools, Doubles, Floats
 
 #: Fewer entries than this say nothing about a series' scale.
@@ -11,8 +12,7 @@ FEWEST_TO_JUDGE = 8
 # Slices are in different units if their variances typically jump by the first factor from one to
 # the next, and are usually smaller than those along the other axes by the second.
 _JUMP, _UNITS_APART = 8, 100
-# Zero is a series' floor, and not just its least value so far, if this share of it lies there.
-_AT_FLOOR = 0.02
+_PROBES = 1 << 10
 
 
 def others(array: Array, axis: int) -> tuple[int, ...]:
@@ -38,6 +38,14 @@ def inner_spread(values: Floats, observed: Bools, axis: int) -> float:
     return float(np.median(np.log(variance[variance > 0]))) if variance.any() else np.inf
 
 
+def channels_differ(values: Floats, observed: Bools) -> bool:
+    """Whether a sample of the channels shows them to be in different units."""
+    places = probes(values[0].size, _PROBES)
+    sample = values.reshape(len(values), -1)[:, places]
+    seen = observed.reshape(len(values), -1)[:, places]
+    return len(values) > 1 and bool(unit_axes(sample, seen, [1]))
+
+
 def unit_axes(values: Floats, observed: Bools, unordered: Sequence[int]) -> list[int]:
     """The axes, other than the `unordered` ones, whose slices are in different units.
 
@@ -54,16 +62,7 @@ def unit_axes(values: Floats, observed: Bools, unordered: Sequence[int]) -> list
         across = unordered or others(values, axis)
         within = min(inner_spread(values, observed, other) for other in across)
         # Channels have their own offsets already, so only their scales can tell.
-        if axis == 0 or np.median(logs) < within - np.log(_UNITS_APART) < np.inf:
+        apart = np.ptp(logs) if axis == 0 else within - np.median(logs)
+        if np.log(_UNITS_APART) < apart < np.inf:
             found.append(axis)
     return found
-
-
-def resting_on_zero(data: Array, observed: Bools, axis: int) -> Bools:
-    """The series that are often zero and never negative, like rainfall beside temperature.
-
-    Slices that are few entries long for their number are samples, whose entries differ in kind.
-    """
-    zeros, count = sums((data == 0) & observed, axis), sums(observed, axis)
-    long = count >= 2 * max(data.shape[axis], FEWEST_TO_JUDGE)
-    return long & (zeros > 1 + _AT_FLOOR * count) & (sums((data < 0) & observed, axis) == 0)

@@ -11,10 +11,14 @@ from numpy.typing import DTypeLike
 from fastktd.methods.protocols import DEFAULT_QUALITY, NoisyFiller, Quality
 from fastktd.problem.description import Description
 from fastktd.problem.problem import Problem
+from fastktd.problem.time_grid import TimeGrid
 from fastktd.runtime.arrays import Array, Bools, Box, Floats, Shape
 from fastktd.runtime.progress import Report, part
+from fastktd.tasks.classes import is_class_map
+from fastktd.tasks.constraints import Constraints
 from fastktd.tasks.denoising import Denoising
 from fastktd.tasks.filling import Filling
+from fastktd.tasks.task import Task
 from fastktd.tasks.texturing import Texturing
 
 
@@ -29,6 +33,9 @@ class NoisyFilling(Filling):
         self, description: Description, shape: Shape, sample: Callable[[], Problem]
     ) -> Description:
         return self._denoising.described(description, shape, sample)
+
+    def move_onto(self, grid: TimeGrid, ndim: int) -> None:
+        self._denoising.sigma = grid.repeated(self._denoising.sigma, ndim)
 
     def within(self, box: Box) -> Self:
         block = copy(self)
@@ -74,7 +81,7 @@ class NoisyFilling(Filling):
             estimate,
             self.replaced(problem),
             dtype,
-            keep_sign=True,
+            limited=True,
             keep_means=self._denoising.keeps_means(problem),
         )
 
@@ -82,14 +89,24 @@ class NoisyFilling(Filling):
         return super().findings() | self._denoising.findings()
 
 
+def spare_classes(task: Task, problem: Problem) -> None:
+    """A map of classes has no noise to measure: its borders would be taken for some."""
+    if isinstance(task, Denoising) and task.sigma is None and is_class_map(problem):
+        task.sigma = 0
+
+
 def completing(
     method: Any = "auto",
     quality: Quality = DEFAULT_QUALITY,
     sigma: Any = None,
     texture: bool = False,
+    *,
+    max_gap: Any = None,
+    bounds: Any = None,
 ) -> Filling:
     """The task of `complete`."""
     if not isinstance(texture, bool | np.bool_):
         raise TypeError(f"texture must be True or False; got {texture!r}")
     smooth = Filling(method, quality) if sigma is None else NoisyFilling(method, quality, sigma)
+    smooth.constraints = Constraints(max_gap, bounds)
     return Texturing(smooth) if texture else smooth

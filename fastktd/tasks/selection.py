@@ -11,10 +11,12 @@ from fastktd.methods.registry import settings_for
 from fastktd.numerics.cross_validation import gap_length, windows
 from fastktd.numerics.locality import is_local
 from fastktd.problem.axes import MOST_COLOURS
-from fastktd.problem.problem import Problem, prepare
-from fastktd.problem.series import unit_axes
+from fastktd.problem.problem import Problem
+from fastktd.problem.series import channels_differ, others, unit_axes
 from fastktd.runtime.arrays import Bools, Floats
 from fastktd.runtime.progress import silent
+from fastktd.tasks.classes import Classes, is_class_map
+from fastktd.tasks.fields import Separately, fields, filled
 
 # The entries in each heat. A heat is run only on data this many times as large, the first on any.
 _HEATS, _TIMES_LARGER = (1 << 15, 1 << 17), 8
@@ -23,8 +25,13 @@ _HEATS, _TIMES_LARGER = (1 << 15, 1 << 17), 8
 _WORTHWHILE, _RIVAL = {"fast": 0.7, "balanced": 0.8, "best": 0.95}, 1.05
 # Gaps longer than this in a stack are clouds or outages, under which neighbours may not be enough.
 _SCATTERED = 4
-# The grouped method stays in the blend if it has this share of it.
-_LEAST_SHARE = 0.05
+# The grouped method stays in the blend if it has the first share of it, and needs the second to run
+# alone: a few large errors can flatter its mean square.
+_LEAST_SHARE, _SHARE_ALONE = 0.05, 0.25
+# Patches carry a spike far into a signal's gap, so there they must cut the error to this share.
+_SIGNAL_GAIN = 0.85
+# Stacked fields are filled apart if they are no more than these, and correlate less than this.
+_MOST_FIELDS, _RELATED = 32, 0.3
 # A series with fewer entries, or on one axis, has too few patches to learn from.
 _SMALLEST_PICTURE = 64 * 64
 
@@ -47,51 +54,94 @@ class _GroupedGuest:
 
     def __call__(self, values: Floats, observed: Bools, gaps: Bools) -> Floats:
         estimate = values.copy()
-        for index in np.ndindex(*(n if a in self.apart else 1 for a, n in enumerate(values.shape))):
-            box = tuple(slice(i, i + 1 if a in self.apart else None) for a, i in enumerate(index))
-            if observed[box].any() and gaps[box].any():
-                data, lost, unused = values[box], gaps[box], ~(observed[box] | gaps[box])
-                if len(data) == 1:
-                    part = prepare(data[0], missing=lost[0], ignore=unused[0], channel_axis=None)
-                else:
-                    part = prepare(data, missing=lost, ignore=unused, channel_axis=0)
-                fill = filler("grouped").for_filling(part, self.quality).fill(part, silent)
-                estimate[box] = fill * part.scaling.scale + part.origin
+        for box, field in fields(values, observed, gaps, self.apart):
+            if field:
+                estimate[box] = filled(
+                    field, filler("grouped").for_filling(field, self.quality), silent
+                )
         return estimate
 
 
-def _wins(errors: dict[str, float], quality: Quality) -> bool:
+def _rival(errors: dict[str, float]) -> float:
+    return min(error for name, error in errors.items() if name not in ("guest", "blend"))
+
+
+def _wins(shares: dict[str, float], errors: dict[str, float], quality: Quality) -> bool:
     """Whether the grouped method did well enough in a heat to run alone."""
     own = errors["guest"]
-    rival = min(error for name, error in errors.items() if name not in ("guest", "blend"))
-    return errors["blend"] >= _WORTHWHILE[quality] * own and rival >= _RIVAL * own
+    ahead = errors["blend"] >= _WORTHWHILE[quality] * own and _rival(errors) >= _RIVAL * own
+    return ahead and shares["guest"] >= _SHARE_ALONE
+
+
+def _is_clouded(problem: Problem) -> bool:
+    """Whether the gaps are wide. Slices that are lost whole do not count: no model can see them."""
+    gaps, last = problem.gaps, problem.ordered[-1]
+    if gap_length(gaps, last) <= _SCATTERED:
+        return False
+    for axis in problem.ordered:
+        gaps = gaps & problem.observed.any(others(gaps, axis), keepdims=True)
+    return bool(gaps.any())
+
+
+def _needs_no_race(problem: Problem, spans: int) -> bool:
+    """Whether the data is a picture, or the like, on which the grouped method is sure to win."""
+    if problem.unordered or spans < 2 or channels_differ(problem.values, problem.observed):
+        return False
+    stack = spans + (len(problem.values) > MOST_COLOURS) > 2
+    return not (stack and _is_clouded(problem)) and is_local(problem.values, problem.observed)
+
+
+def _are_unrelated_fields(problem: Problem, window: Problem, axis: int) -> bool:
+    """Whether the slices along `axis` are a few pictures that cannot help to fill each other."""
+    count, shape = problem.values.shape[axis], window.values.shape
+    if count > min(shape[axis], _MOST_FIELDS) or sum(length > 1 for length in shape) < 3:
+        return False
+    if not problem.observed.any(others(problem.observed, axis)).all():
+        return False
+    seen = np.moveaxis(window.observed, axis, 0)
+    if (seen == seen[0]).all():  # lost together
+        return True
+    # The correlations of the fields' changes from one entry to the next.
+    steps = np.diff(np.moveaxis(window.values, axis, 0).reshape(count, -1))
+    signs = np.sign(steps) * (seen.reshape(count, -1)[:, 1:] & seen.reshape(count, -1)[:, :-1])
+    correlations = signs @ signs.T / (np.abs(signs) @ np.abs(signs).T + 1)
+    return bool(np.abs(np.triu(correlations, 1)).max() < _RELATED)
+
+
+def _separately(problem: Problem, axis: int, quality: Quality) -> tuple[Filler, str]:
+    parts = fields(problem.values, problem.observed, problem.gaps, [axis])
+    choices = [selected("auto", field, quality) for _, field in parts if field]
+    names = " or ".join(sorted({name for _, name in choices}))
+    return Separately(axis, tuple(each for each, _ in choices)), f"{names}, field by field"
 
 
 def selected(method: str | Filler, problem: Problem, quality: Quality) -> tuple[Filler, str]:
     """`method` with its choices made, and what "auto" came to."""
     if method != "auto":
         return filler(method).for_filling(problem, quality), ""
-    spans = sum(problem.values.shape[axis] > 1 for axis in problem.ordered)
-    slices = math.prod(problem.values.shape[axis] for axis in problem.ordered)
-    if problem.unordered and (spans < 2 or slices < _SMALLEST_PICTURE):
+    lengths = [problem.values.shape[axis] for axis in problem.ordered]
+    spans = sum(length > 1 for length in lengths)
+    if problem.unordered and (spans < 2 or math.prod(lengths) < _SMALLEST_PICTURE):
         return filler("lowrank").for_filling(problem, quality), "lowrank"
-    grouped = filler("grouped").for_filling(problem, quality), "grouped"
-    stack = spans + (len(problem.values) > MOST_COLOURS) > 2
-    clouded = stack and gap_length(problem.gaps, problem.ordered[-1]) > _SCATTERED
-    if not (problem.unordered or spans < 2 or clouded) and is_local(
-        problem.values, problem.observed
-    ):
-        return grouped
+    grouped = filler("grouped").for_filling(problem, quality)
+    if is_class_map(problem):
+        return Classes(grouped), "nearest classes"
+    if _needs_no_race(problem, spans):
+        return grouped, "grouped"
     invited, guest = True, _GroupedGuest(quality, ())
     for heat, entries in enumerate(_HEATS):
         if heat and problem.values.size < _TIMES_LARGER * entries:
             break
         for window in windows(problem, entries, 1):
             units = unit_axes(window.values, window.observed, window.unordered)
-            guest = _GroupedGuest(quality, (*window.unordered, *units))
+            guest = _GroupedGuest(quality, apart := (*window.unordered, *units))
             shares, errors = filler("lowrank").trial(window, guest)
             invited = shares.get("guest", 0) >= _LEAST_SHARE
-            if errors and not guest.apart and _wins(errors, quality):
-                return grouped
+            if errors and spans < 2 and not apart:
+                invited &= errors["blend"] < _SIGNAL_GAIN * _rival(errors)
+            if not apart and (invited and _wins(shares, errors, quality) if errors else spans > 1):
+                return grouped, "grouped"
+            if len(apart) == 1 and _are_unrelated_fields(problem, window, apart[0]):
+                return _separately(problem, apart[0], quality)
     blend = replace(filler("lowrank"), _guest=guest if invited else None)
     return blend.for_filling(problem, quality), "lowrank + grouped" if invited else "lowrank"

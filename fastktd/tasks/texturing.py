@@ -6,6 +6,7 @@ from numpy.typing import DTypeLike
 
 from fastktd.problem.description import Description
 from fastktd.problem.problem import Problem
+from fastktd.problem.time_grid import TimeGrid
 from fastktd.runtime.arrays import Array, Bools, Floats, Shape
 from fastktd.runtime.progress import Report, part
 from fastktd.tasks.filling import Filling
@@ -20,13 +21,16 @@ def _check(problem: Problem) -> None:
 
 class Texturing(Filling):
     def __init__(self, smooth: Filling) -> None:
-        super().__init__(smooth.method, smooth.quality)
+        super().__init__(smooth.method, smooth.quality, smooth.constraints)
         self._smooth = smooth
 
     def described(
         self, description: Description, shape: Shape, sample: Callable[[], Problem]
     ) -> Description:
         return self._smooth.described(description, shape, sample)
+
+    def move_onto(self, grid: TimeGrid, ndim: int) -> None:
+        self._smooth.move_onto(grid, ndim)
 
     def settle(self, sample: Problem) -> None:
         """There are no blocks: two of them would give a hole that they share different textures."""

@@ -40,11 +40,13 @@ def _decoded(coordinate: Variable, dimension: str) -> xr.Variable:
     return variable
 
 
-def _run(labels: dict[str, Any], task: Task, data: Any, keywords: Restoring) -> Any:
+def _run(
+    labels: dict[str, Any], others: list[str], task: Task, data: Any, keywords: Restoring
+) -> Any:
     labelled = xr.DataArray(data, **labels)
     said = described_by_cf(labelled, running.description_in(keywords))
     split = Split([Part("", labelled, said)], lambda results: results[0].data)
-    return running.run_parts(task, split, keywords)
+    return running.run_parts(task, split, keywords, others)
 
 
 class Opened(Archive):
@@ -71,7 +73,8 @@ class Opened(Archive):
         attrs = {name: value for name, value in variable.attrs.items() if name not in _PACKING}
         return {"coords": coords, "dims": dims, "attrs": attrs}
 
-    def _content(self, variable: Variable, data: Any) -> Content:
+    def _content(self, name: str, data: Any) -> Content:
+        variable = self.arrays[name]
         attrs, axes = variable.attrs, len(variable.shape)
         marks = np.ravel(attrs.get("_FillValue", attrs.get("missing_value", np.nan)))
         return Content(
@@ -84,11 +87,11 @@ class Opened(Archive):
             slope=float(attrs.get("scale_factor", 1)),
             intercept=float(attrs.get("add_offset", 0)),
             dims=variable.dims,
-            run=partial(_run, self._labels(variable)),
+            run=partial(_run, self._labels(variable) | {"name": name}, list(self.arrays)),
         )
 
     def content(self, name: str) -> Content:
-        return self._content(self.arrays[name], self.arrays[name][...])
+        return self._content(name, self.arrays[name][...])
 
     def lazy_content(self, name: str) -> Content:
         import dask.array as da
@@ -102,7 +105,7 @@ class Opened(Archive):
             "auto", variable.shape, _CHUNK_BYTES, variable.dtype, variable.chunks
         )
         meta = np.empty((0,) * variable.ndim, variable.dtype)
-        return self._content(variable, da.from_array(variable, chunks, name=False, meta=meta))
+        return self._content(name, da.from_array(variable, chunks, name=False, meta=meta))
 
     def _put(self, editor: Any, name: str, content: Content) -> None:
         variable, extremes = self.arrays[name], list[Array]()

@@ -29,14 +29,19 @@ _BAND_ANISOTROPY = 5.0
 # A fill allows for this share of the noise's variance: with all of it, it would lose the detail
 # that the denoiser can save. The fill's own entries then carry this share of the noise's level.
 _NOISE_ALLOWED, _NOISE_LEFT = 0.25, 0.75
+# A smooth surface may go on past its range by this share, as over a summit. From this nugget on,
+# that would only be ringing.
+_ROOM, _ROUGH = 0.5, 0.25
 # Scaled data is about 1, so this is no noise at all.
 _LEAST_SIGMA = np.float32(1e-6)
 # In units of the noise. Beyond it, sums of squares would overflow, and there is no noise to see.
 _LARGEST = np.float32(1e14)
 
 
-def _bounded(estimate: Floats, values: Floats, observed: Bools, zero: Doubles) -> Floats:
-    """`estimate` within the range of the data, whose channels each have their `zero`."""
+def _bounded(
+    estimate: Floats, values: Floats, observed: Bools, zero: Doubles, room: float
+) -> Floats:
+    """`estimate` within the data's range, widened by the share `room`; `zero` is by channel."""
     spatial = tuple(range(1, values.ndim))
     seen = np.asarray(observed.any(spatial))
     if not seen.all():
@@ -45,6 +50,7 @@ def _bounded(estimate: Floats, values: Floats, observed: Bools, zero: Doubles) -
         estimate += zero - between.reshape(zero.shape)
     low = (values.min(spatial, keepdims=True) - zero)[seen].min() + zero
     high = (values.max(spatial, keepdims=True) - zero)[seen].max() + zero
+    low, high = low - room * (high - low), high + room * (high - low)
     return np.clip(estimate, low.astype(np.float32), high.astype(np.float32), out=estimate)
 
 
@@ -154,4 +160,5 @@ class Grouped:
         estimate = (estimate[0] if banded else estimate).transpose(np.argsort(order))
         estimate *= units
         zero = -problem.scaling.offset / problem.scaling.scale
-        return _bounded(estimate, values, observed, zero.reshape(units.shape))
+        room = _ROOM * max(1 - self._variogram.nugget / _ROUGH, 0)
+        return _bounded(estimate, values, observed, zero.reshape(units.shape), room)

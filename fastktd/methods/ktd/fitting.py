@@ -10,6 +10,7 @@ from fastktd.methods.ktd.padding import Padding
 from fastktd.methods.ktd.start import Basis, sample_tiles, typical_step
 from fastktd.methods.ktd.updates import Penalties, Updater, sweep
 from fastktd.numerics.interpolation import guess
+from fastktd.numerics.outliers import without_wild
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Bools, Floats, Shape
 from fastktd.runtime.progress import Report
@@ -17,9 +18,6 @@ from fastktd.runtime.progress import Report
 # Nonnegative terms can show only as much contrast as they have brightness, so each group is
 # lifted by this much, in units of the data's spread. More changes nothing.
 _LIFT = 4.0
-# Entries are wild if they are rare and many times larger than any other, or than a plausible number
-# of spreads. They are clipped, or they would rule the patterns that every tile shares.
-_RARE, _LEAP, _PLAUSIBLE = 1e-3, 100.0, 10.0
 # The start drops coefficients under about this many typical steps between observed entries,
 # which are mostly the rough fill's own errors. The bar falls to a share of that as those fade.
 _THRESHOLD, _LAST_THRESHOLD = 2.0, 0.25
@@ -74,17 +72,6 @@ def shift_sequence(periods: Shape, count: int) -> list[Shape]:
     return [tuple(shift.tolist()) for shift in reversed(shifts)]
 
 
-def _tamed(problem: Problem) -> Floats:
-    """The problem's values, with wild entries clipped."""
-    values = problem.values
-    if max(values.max(), -values.min()) <= _LEAP * _PLAUSIBLE:
-        return values
-    ladder = np.sort(np.append(np.abs(values[np.abs(values) > _PLAUSIBLE]), _PLAUSIBLE))
-    ladder = ladder[-2 - int(_RARE * np.count_nonzero(problem.observed)) :]
-    below_leaps = ladder[:-1][ladder[1:] > _LEAP * ladder[:-1]].astype(np.float32)
-    return np.clip(values, -below_leaps[0], below_leaps[0]) if below_leaps.size else values
-
-
 def _first_threshold(problem: Problem, padding: Padding, estimate: Floats, size: Shape) -> float:
     share = observed_share(problem)
     spacing = share ** (-1 / max(len(spanned_axes(problem)), 1))
@@ -101,9 +88,10 @@ def _fit(
 
 def decompositions(problem: Problem, schedule: Schedule, report: Report) -> Iterator[Decomposition]:
     """The decomposition at each of the schedule's shifts; those of its warm-up are not yielded."""
+    problem = without_wild(problem)
     padding = Padding.around(problem.values.shape, schedule.sizes)
     observed = padding.pad(problem.observed)
-    estimate = _tamed(problem)
+    estimate = problem.values
     lifts = [_LIFT - float(estimate.min())] + [_LIFT] * (len(schedule.sizes) - 1)
     estimate = padding.pad(guess(estimate, problem.observed, spanned_axes(problem)))
     pull = padding.pad(~problem.observed * np.float32(_RELAXATION))

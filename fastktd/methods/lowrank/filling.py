@@ -6,6 +6,7 @@ from fastktd.methods.lowrank.ensemble import Ensemble, Roster, Verdict
 from fastktd.methods.lowrank.standardising import Standardised
 from fastktd.methods.lowrank.tiles import Tiling, each_tile
 from fastktd.numerics.gap_kinds import wide_gaps
+from fastktd.numerics.outliers import coded_entries, without
 from fastktd.problem.axes import MOST_COLOURS
 from fastktd.problem.problem import Problem
 from fastktd.problem.series import unit_axes
@@ -18,6 +19,7 @@ _FURTHEST_LEVEL = 100
 
 def _standardised(problem: Problem) -> tuple[Standardised, list[int]]:
     """The problem with its series on one scale, and its ordered axes."""
+    problem = without(problem, coded_entries(problem))
     values, observed = problem.values, problem.observed
     series = [*problem.unordered, *unit_axes(values, observed, problem.unordered)]
     levels = np.median(problem.zero) - problem.zero

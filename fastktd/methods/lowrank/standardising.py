@@ -8,40 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastktd.problem.series import FEWEST_TO_JUDGE, inner_spread, moments, others, sums
+from fastktd.numerics.outliers import wild_entries
+from fastktd.problem.series import inner_spread, moments
 from fastktd.runtime.arrays import Bools, Doubles, Floats
 
-# A series' few largest deviations are wild if they exceed the next one this many times over.
-# A real peak has flanks, and so no such jump.
-_WILD_JUMP, _MOST_WILD, _ENTRIES_PER_WILD = 30, 8, 100
 # So many equal entries, and no others, make a series constant.
 _FEWEST_CONSTANT = 4
 # The variance of log(variance), times the count: 2 for Gaussian data, and real tails are heavier.
 _LOG_VARIANCE_NOISE = 4.0
-
-
-def _wild(values: Floats, observed: Bools, axis: int) -> Bools:
-    """The lone entries that dwarf the rest of their series."""
-    length = values.shape[axis]
-    per_series = [length if other == axis else 1 for other in range(values.ndim)]
-    count = np.count_nonzero(observed, others(values, axis))
-    last, series = np.maximum(count - 1, 0)[:, None], np.arange(length)[:, None]
-    ranked = np.moveaxis(np.where(observed, values, np.float32("nan")), axis, 0).reshape(length, -1)
-    ranked.sort()
-    median = ranked[series, last // 2]
-    np.abs(np.subtract(ranked, median, out=ranked), out=ranked).sort()
-    places = np.arange(_MOST_WILD)
-    upper, lower = (ranked[series, np.maximum(last - places - down, 0)] for down in (0, 1))
-    del ranked
-    jumps = (upper > _WILD_JUMP * lower) & (places * _ENTRIES_PER_WILD <= last)
-    limit = np.where(jumps & (count[:, None] >= FEWEST_TO_JUDGE), upper, np.inf).min(1)
-    deviations = values - median.reshape(per_series)
-    wild = (np.abs(deviations, out=deviations) >= limit.reshape(per_series)) & observed
-    if wild.any():
-        for across in others(values, axis):  # a whole column of them is a quantity in larger units
-            found = sums(wild, across)
-            wild &= (found < 3) | (2 * found < sums(observed, across))
-    return wild
 
 
 def _pooled(estimates: Doubles, noise: Doubles, known: Bools) -> tuple[Doubles, float, float]:
@@ -91,7 +65,7 @@ class Standardised:
         axes = [axis for axis in axes if values.shape[axis] > 1] or axes[:1]
         if len(axes) > 1:
             axes = sorted(axes, key=lambda axis: inner_spread(values, observed, axis))
-        observed = observed & ~_wild(values, observed, axes[0])
+        observed = observed & ~wild_entries(values, observed, axes[0])
         values, steps = values * observed, []
         for axis in axes:
             offset, scale = _offsets_and_scales(values, observed, axis)

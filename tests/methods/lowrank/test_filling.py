@@ -7,7 +7,6 @@ import fastktd
 from asv_benchmarks import samples
 from fastktd import LowRank
 from fastktd.methods.lowrank import tiles
-from fastktd.problem.series import resting_on_zero
 from tests.reference.lowrank import linear, outer_sum
 
 
@@ -149,9 +148,13 @@ def test_any_small_shape_and_mask_gives_a_sane_fill(seed):
     truth = rng.integers(0, rng.choice([2, 1000]), shape).astype(float)
     data = without(truth, rng.random(shape) < rng.choice([0.05, 0.5, 0.97]))
     data.flat[0] = truth.flat[0]
-    result = fill(data, tuple(np.flatnonzero(rng.random(ndim) < 0.5)), quality="fast")
+    unordered = tuple(np.flatnonzero(rng.random(ndim) < 0.5))
+    result, unseen = fill(data, unordered, quality="fast", channel_axis=None), np.zeros(shape, bool)
+    for axis in unordered:
+        unseen |= np.isnan(data).all(tuple({*range(ndim)} - {axis}), keepdims=True)
+    assert np.isnan(result[unseen]).all()
     np.testing.assert_array_equal(result[np.isfinite(data)], data[np.isfinite(data)])
-    assert np.abs(result - truth.mean()).max() <= 3 * np.ptp(truth) + 1e-3
+    assert np.abs(result - truth.mean())[~unseen].max() <= 3 * np.ptp(truth) + 1e-3
 
 
 @pytest.fixture
@@ -199,13 +202,6 @@ def test_rain_beside_temperature_is_never_negative(axes, sigma):
     filled = fastktd.complete(np.where(lost, np.nan, truth), sigma, **axes)
     assert filled[:, 0].min() == 0
     assert (np.where(lost, filled, 0).min(0)[[1, 3]] < -0.9).all()
-
-
-def test_a_series_that_only_touches_zero_does_not_rest_on_it():
-    ramp = np.arange(100.0)
-    series = np.stack([np.maximum(ramp - 10, 0), ramp, ramp + 1, np.r_[-1, ramp[1:] // 10]])
-    found = resting_on_zero(series, np.ones(series.shape, bool), 0)
-    assert found.ravel().tolist() == [True, False, False, False]
 
 
 def test_a_sample_with_many_zeros_may_still_get_a_negative_fill():

@@ -1,0 +1,42 @@
+"""The limits that the data itself shows, and that no fill may pass."""
+
+import numpy as np
+
+from fastktd.problem.sampling import probes
+from fastktd.problem.series import FEWEST_TO_JUDGE, others
+from fastktd.runtime.arrays import Array, Bools, Doubles
+
+# A value is a series' limit, and not just its extreme so far, if this share of it lies there.
+_RESTING = 0.02
+_PROBES = 1 << 10
+
+
+def series_limits(data: Array, observed: Bools, axis: int) -> tuple[Doubles, Doubles]:
+    """The floor and the ceiling of each slice along `axis`; infinite where it has none.
+
+    A series has one where it often rests, like rain on 0 or a score on 5. It also has a floor of 0
+    if it is never negative. Slices that are short for their number are samples, and have none.
+    """
+    rest = others(data, axis)
+    count = np.count_nonzero(observed, axis=rest, keepdims=True)
+    long, limits = count >= 2 * max(data.shape[axis], FEWEST_TO_JUDGE), []
+    at_end = np.zeros_like(observed)
+    for extreme, beyond in ((np.minimum, -np.inf), (np.maximum, np.inf)):
+        end = extreme.reduce(data, rest, float, keepdims=True, initial=-beyond, where=observed)
+        np.equal(data, end, out=at_end, where=observed)
+        resting = np.count_nonzero(at_end, axis=rest, keepdims=True)
+        otherwise = np.where(long & (end >= 0), 0, beyond) if beyond < 0 else beyond
+        limits.append(np.where(long & (resting > 1 + _RESTING * count), end, otherwise))
+    return limits[0], limits[1]
+
+
+def may_rest(data: Array, observed: Bools) -> bool:
+    """Whether a sample of any channel often lies at its own extreme, which spares a full search."""
+    places = np.unravel_index(probes(data[0].size, _PROBES), data.shape[1:])
+    samples = (plane[places][seen[places]] for plane, seen in zip(data, observed, strict=True))
+    return any(
+        np.count_nonzero(sample == end) > _RESTING / 2 * sample.size
+        for sample in samples
+        if sample.size
+        for end in (sample.min(), sample.max())
+    )
