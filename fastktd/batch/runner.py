@@ -1,14 +1,15 @@
 """Running jobs side by side, within one budget of threads and memory."""
 
+import os
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Protocol
 
@@ -96,19 +97,24 @@ class _Batch:
     def _attempt(self, job: Job, report: Report) -> Outcome:
         if job.fault:
             raise ValueError(job.fault)
-        publisher, recipe = self.publisher, self.publisher.ledger.recipe(job, self.options)
+        publisher = self.publisher
+        # The recipe reads the whole input, so it waits: a header may be enough to refuse the file.
+        recipe = cache(partial(publisher.ledger.recipe, job, self.options))
         previewed = self.options.preview and not job.is_store
         members = job.members or [job]
         wanted = [path for each in members for path in (each.target, each.preview)[: 1 + previewed]]
         note = f"{job.target} was already made from the same input, mask and options"
-        if all(publisher.is_done(path, recipe) for path in wanted):
+        if all(path.exists() and publisher.is_done(path, recipe()) for path in wanted):
             return Outcome("skipped", notes=(note,))
         with ExitStack() as held:
             for path in wanted[: 1 + previewed]:  # a stack may have more files than can be open
                 held.enter_context(publisher.claim(path))
-            due = [publisher.is_due(path, recipe, job.is_store) for path in wanted]
+            due = [
+                not os.path.lexists(path) or publisher.is_due(path, recipe(), job.is_store)
+                for path in wanted
+            ]
             if job.is_store:
-                outcome = self._store(job, recipe, report, any(due))
+                outcome = self._store(job, recipe(), report, any(due))
             else:
                 outcome = self._file(job, recipe, report, held) if any(due) else None
         return outcome or Outcome("skipped", notes=(note,))
@@ -124,20 +130,25 @@ class _Batch:
         remove_drafts(job.target)
         return outcome
 
-    def _file(self, job: Job, recipe: str, report: Report, held: ExitStack) -> Outcome:
+    def _file(
+        self, job: Job, recipe: Callable[[], str], report: Report, held: ExitStack
+    ) -> Outcome:
         memory_share = 0.0
 
         def admit(shape: Shape, dtype: DTypeLike) -> None:
             nonlocal memory_share
-            needed = held.enter_context(self.memory.borrow(limits.bytes_needed(shape, dtype)))
-            memory_share = needed / self.memory.total
+            needed = limits.bytes_needed(shape, dtype)
+            recipe()  # before the samples are read, so that a later change to them is noticed
+            memory_share = held.enter_context(self.memory.borrow(needed)) / self.memory.total
 
         def threads() -> AbstractContextManager[int]:
             # One each is fastest, until few files are left or few fit in memory together.
             share = max(job.size / self._unfinished, memory_share)
             return self.threads.borrow(max(round(share * self.threads.total), 1))
 
-        draft = partial(self.publisher.draft, recipe=recipe, inputs=job.inputs)
+        def draft(target: Path) -> AbstractContextManager[Path]:
+            return self.publisher.draft(target, recipe(), job.inputs)
+
         resources = Resources(admit, self._read_mask, threads, report, draft)
 
         @contextmanager
@@ -145,7 +156,7 @@ class _Batch:
             claimed = member == job.members[0]
             with (
                 nullcontext() if claimed else self.publisher.claim(target),
-                self.publisher.draft(target, recipe, member.inputs) as path,
+                self.publisher.draft(target, recipe(), member.inputs) as path,
             ):
                 yield path
 

@@ -5,11 +5,12 @@ import io
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from astropy import logger
 from astropy.io import fits
 
 from fastktd.io.archives import Archive, Put
@@ -17,6 +18,10 @@ from fastktd.io.content import Content, usable_nodata
 from fastktd.io.conversion import in_real_units
 from fastktd.io.limits import Admit
 from fastktd.runtime.arrays import Array
+
+# Importing Astropy sends its warnings straight to the console, past the file's line.
+with suppress(logger.LoggingError):  # it was imported earlier, and has been overruled since
+    logger.log.disable_warnings_logging()
 
 _BLOCK = 2880  # bytes
 _UNSCALED: dict[str, float | None] = {"BSCALE": 1, "BZERO": 0, "BLANK": None}

@@ -238,4 +238,5 @@ def test_a_table_too_large_for_memory_is_refused(run, monkeypatch, name):
     frame = pd.DataFrame({"a": np.arange(5000.0)})
     frame.to_csv(name) if name == "a.csv" else frame.to_parquet(name)
     monkeypatch.setattr("fastktd.io.limits.memory", lambda: 10**5)
+    monkeypatch.delattr("fastktd.batch.ledger.fingerprint")  # which would read it all first
     assert "of memory" in run(f"complete {name} -o out", status=1)
