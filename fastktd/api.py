@@ -37,6 +37,7 @@ def complete(
     *,
     max_gap: int | str | timedelta | None = None,
     bounds: Bounds | Mapping[Any, Bounds] | None = None,
+    return_std: bool = False,
     texture: bool = False,
     method: str | Filler = "auto",
     quality: Quality = DEFAULT_QUALITY,
@@ -57,6 +58,9 @@ def complete(
         the ordered axes. A duration, such as "6h", counts along a time axis alone.
     bounds : (low, high) or mapping, optional
         Limits for the fills, with None for no limit; or such a pair by column or variable.
+    return_std : bool
+        Also return the standard deviation of each entry's error. It takes about three times as
+        long, and the fill is the same.
     texture : bool
         Give wide holes believable detail, copied from round them, for pictures that people look
         at. That detail was never there, so it is not for measurements.
@@ -71,6 +75,9 @@ def complete(
     Returns
     -------
     {result}
+    std : array
+        Only with `return_std`: floats in the same units and container; 0 where observed, and NaN
+        where nothing was filled. Fill ± 1.96 std holds the truth at about 95% of the gaps.
 
     Warns
     -----
@@ -83,9 +90,10 @@ def complete(
     >>> fastktd.complete([2.0, 2.0, np.nan, 2.0]).round(3)
     array([2., 2., 2., 2.])
     """
-    return run(
-        completing(method, quality, sigma, texture, max_gap=max_gap, bounds=bounds), data, keywords
+    task = completing(
+        method, quality, sigma, texture, max_gap=max_gap, bounds=bounds, return_std=return_std
     )
+    return run(task, data, keywords)
 
 
 @public

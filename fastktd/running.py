@@ -7,10 +7,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from fastktd.keywords import DEFAULTS, Measuring, Restoring
 from fastktd.problem.axes import unseen_series
 from fastktd.problem.casting import checked_dtype
-from fastktd.problem.containers import Unwrapped, is_dask, remasked, unwrap
+from fastktd.problem.containers import Unwrapped, is_dask, labelled_like, remasked, unwrap
 from fastktd.problem.description import UNSAID, Description, described
 from fastktd.problem.labels import Labels
 from fastktd.problem.parts import Split, split_up
@@ -25,6 +27,7 @@ from fastktd.tasks.enhancing import Enhancing
 from fastktd.tasks.filling import Filling
 from fastktd.tasks.noisy_filling import completing, spare_classes
 from fastktd.tasks.task import Task
+from fastktd.tasks.uncertain_filling import UncertainFilling
 
 _TASKS: dict[str, Callable[..., Task]] = {
     "complete": completing,
@@ -91,8 +94,9 @@ def run_parts(task: Task, split: Split, keywords: Restoring, others: Sequence[st
 
     `others` names the container's arrays that are restored by other calls.
     """
-    (parts, join), results, empty = split, [], []
+    (parts, join, join_new), results, empty = split, [], []
     names = [part.label for part in parts] + list(others)
+    paired = isinstance(task, UncertainFilling)
     with reporting(keywords["progress"]) as report:
         for part, stage in zip(parts, stages_of(report, len(parts)), strict=True):
             own: Any = {**keywords, **part.description, "progress": keywords["progress"] and stage}
@@ -104,14 +108,26 @@ def run_parts(task: Task, split: Split, keywords: Restoring, others: Sequence[st
                 empty.append(part.label)
                 if str(error) != NOTHING_OBSERVED or len(empty) == len(parts):
                     raise
-                results.append(part.data)
+                unknown = np.broadcast_to(np.float32("nan"), part.data.shape)
+                results.append(
+                    (part.data, labelled_like(part.data, unknown)) if paired else part.data
+                )
     if empty:
         warnings.warn(f"{', '.join(empty)} has no observed entry, and stays as it is", stacklevel=5)
+    if paired:
+        return join([fill for fill, _ in results]), (join_new or join)([std for _, std in results])
     return join(results)
+
+
+def _pair(data: Any, wrap: Callable[[Any], Any], records: Any) -> tuple[Any, Any]:
+    """The fill and its standard deviation, each an array of its own."""
+    return wrap(records["fill"].copy()), labelled_like(data, records["std"].copy())
 
 
 def _run_whole(task: Task, data: Any, keywords: Restoring, siblings: Sequence[str] = ()) -> Any:
     array, description, wrap = _unwrapped(data, keywords, task)
+    if isinstance(task, UncertainFilling):
+        wrap = partial(_pair, data, wrap)
     if isinstance(task, Filling):
         labels = replace(Labels.of(data), siblings=siblings)
         grid = TimeGrid.of(labels, array.shape)
@@ -145,5 +161,5 @@ def _run_array(task: Task, array: Any, description: Description, keywords: Resto
             problem = task.constraints.applied(
                 problem, tuple(slice(0, n) for n in layout.shape), unseen
             )
-        result = task.merged(problem, task.estimate(problem, report), dtype)
+        result = task.restored(problem, dtype, report)
         return remasked(array, problem, result, task.replaced(problem))

@@ -112,5 +112,5 @@ def lazy_result(
         shared.append(reduced_apart(partial(_overview, plan.layout), source.boxes(plan.tally)))
     # Dask runs a block on each CPU already.
     work = partial(plan.result, threads=threads or (1 if len(grid) > 1 else None))
-    meta = meta_from_array(data, dtype=plan.dtype)
+    meta = meta_from_array(data, dtype=task.result_dtype(plan.dtype))
     return source.mapped(work, grid, *shared, chunks=grid.chunks, meta=meta).rechunk(data.chunks)

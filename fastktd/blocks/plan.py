@@ -74,7 +74,8 @@ class Plan:
             parts = parts_of(block, self.layout.shape, self.margin)
             if len(parts) == 1:
                 return self._result(piece, block, overview).copy()
-            result = np.empty_like(piece["data"], self.dtype, shape=shape_of(block.core))
+            dtype = self.task.result_dtype(self.dtype)
+            result = np.empty_like(piece["data"], dtype, shape=shape_of(block.core))
             for part in parts:
                 own = cut(piece, within(part.padded, block.padded))
                 result[within(part.core, block.core)] = self._result(own, part, overview)
@@ -92,10 +93,6 @@ class Plan:
             cut_out = shape_of(block.padded) != self.layout.shape
             if cut_out and problem.gaps.any() and not self.task.fills_classes:
                 posed = overview.seeded(problem, block.padded, self.margin)
-        task = self.task.within(block.padded)
-        estimate = task.estimate(posed, silent) if posed.observed.any() else posed.values
-        if posed is not problem:  # a filler need not return the entries that it was given
-            estimate = np.where(problem.gaps & posed.observed, posed.values, estimate)
-        result = self.task.merged(problem, estimate, self.dtype)
+        result = self.task.within(block.padded).restored(problem, self.dtype, silent, posed)
         result = remasked(piece["data"], problem, result, self.task.replaced(problem))
         return result[within(block.core, block.padded)]

@@ -34,8 +34,13 @@ def gap_kinds(observed: Bools, ordered: Collection[int]) -> Array:
     return kinds
 
 
+def depths_in(kinds: Array, axes: int) -> list[Array]:
+    """The digits of `kinds`, from the last axis to the first."""
+    return [kinds // _DEPTHS**place % _DEPTHS for place in range(axes)]
+
+
 def _depths(kinds: Array) -> Array:
-    return kinds[:, None] // _DEPTHS ** np.arange(_MOST_AXES) % _DEPTHS
+    return np.column_stack(depths_in(kinds, _MOST_AXES)).astype(int)
 
 
 def breadth(kinds: Array) -> Doubles:

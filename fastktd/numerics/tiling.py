@@ -1,9 +1,12 @@
 """The shape of a tile, a window or a sample."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 
-from fastktd.runtime.arrays import Shape
+import numpy as np
+
+from fastktd.runtime.arrays import Box, Shape
 
 
 def even_sides(
@@ -25,3 +28,23 @@ def window_shape(entries: float, shape: Shape, channel_axis: int | None = 0) -> 
     limits = [1 if axis == channel_axis else length for axis, length in enumerate(shape)]
     sides = even_sides(entries * math.prod(limits) / math.prod(shape), limits, math.ceil)
     return tuple(shape[a] if a == channel_axis else int(side) for a, side in enumerate(sides))
+
+
+def tiles_with_halos(shape: Shape, entries: int, halo: int) -> Iterator[tuple[Box, Box, Box]]:
+    """Equal tiles of every channel and up to about `entries`, which cover `shape`.
+
+    Yields each tile, the tile with its `halo`, and where the first lies in the second.
+    """
+    spans = []
+    for length, side in zip(shape, window_shape(entries, shape), strict=True):
+        edges = np.linspace(0, length, -(-length // side) + 1).astype(int).tolist()
+        lows = [max(start - min(halo, side // 4), 0) for start in edges]
+        spans.append(
+            [
+                (slice(a, b), slice(low, b + min(halo, side // 4)), slice(a - low, b - low))
+                for a, b, low in zip(edges, edges[1:], lows, strict=False)
+            ]
+        )
+    for tile in product(*spans):
+        core, padded, inner = zip(*tile, strict=True)
+        yield core, padded, inner

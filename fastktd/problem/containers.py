@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from fastktd.problem.axes import Layout
 from fastktd.problem.casting import cast
-from fastktd.problem.conventions import Validity, storable
+from fastktd.problem.conventions import OF_VALUES, Validity, storable
 from fastktd.problem.description import Description, described
 from fastktd.problem.labels import as_labels, mask_of
 from fastktd.problem.masks import aligned_shape, given_masks, is_masked, plain_mask
@@ -56,6 +56,18 @@ def unwrap(data: Any, description: Description, dtype: DTypeLike | None = None) 
         values = np.asarray(data.unmasked if hasattr(data, "unmasked") else data.data)
         data = np.ma.MaskedArray(values, np.broadcast_to(data.mask != 0, values.shape))
     return Unwrapped(data, description, lambda result: result)
+
+
+def labelled_like(data: Any, values: Any) -> Any:
+    """`values`, a new quantity for each entry of `data`, with the labels of `data`."""
+    if _is(data, "xarray", "DataArray"):
+        labelled = data.copy(data=values)
+        labelled.attrs = {name: v for name, v in data.attrs.items() if name not in OF_VALUES}
+        labelled.encoding = {}
+        return labelled
+    if _is_pandas(data):
+        return data._constructor(values, **dict(zip(("index", "columns"), data.axes, strict=False)))
+    return values
 
 
 def prepared(data: Any, marks: Mapping[str, Any]) -> Problem:

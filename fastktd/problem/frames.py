@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -110,13 +111,13 @@ def split_native(data: Any, description: Description, dtype: Any) -> Split:
     masks: Any = {
         name: as_labels(mask) or np.asarray(mask) for name, mask in given_masks(description).items()
     }
-    parts, join_frame = split_frame(frame, description | masks)
+    parts, join_frame, _ = split_frame(frame, description | masks)
 
-    def join(results: list[Any]) -> Any:
+    def join(results: list[Any], retyped: bool = dtype is not None) -> Any:
         columns, restored = [], join_frame(results)
         for name in parts[0].data.columns:
             before, after, column = frame[name].to_numpy(), restored[name].to_numpy(), table[name]
-            if dtype is None:
+            if not retyped:
                 rows = np.flatnonzero(changed(before, after) | (np.isnan(after) > np.isnan(before)))
                 kind = column.head(0).to_numpy().dtype  # pandas has made floats of integers
                 columns.append(column.scatter(rows, cast(after[rows], kind, description["nodata"])))
@@ -124,4 +125,4 @@ def split_native(data: Any, description: Description, dtype: Any) -> Split:
                 columns.append(nw.new_series(name, after, backend=table.implementation))
         return table.with_columns(*columns).to_native()
 
-    return Split(parts, join)
+    return Split(parts, join, partial(join, retyped=True))

@@ -16,6 +16,7 @@ class Part(NamedTuple):
 class Split(NamedTuple):
     parts: list[Part]
     join: Callable[[list[Any]], Any]  # the container, from a result for each part
+    join_new: Callable[[list[Any]], Any] | None = None  # for a new quantity, if that differs
 
 
 def split_up(data: Any, description: Description, dtype: Any) -> Split | None:

@@ -38,6 +38,8 @@ class Problem:
     nodata: complex | None = None
     masked: bool = False  # the user's array is a MaskedArray
     bounds: tuple[Doubles, Doubles] | None = None  # the user's own, on fills; they broadcast
+    # If it is given, a method may write here how unsure it is of each fill, in scaled units.
+    spread: Floats | None = None
 
     @property
     def unordered(self) -> tuple[int, ...]:
@@ -79,6 +81,7 @@ class Problem:
             scaling=self.scaling.within(box),
             data=data,
             bounds=None,
+            spread=None if self.spread is None else self.spread[box],
         )
 
     def filled(self, estimate: Floats, dtype: DTypeLike | None = None) -> Array:

@@ -20,6 +20,7 @@ from fastktd.tasks.denoising import Denoising
 from fastktd.tasks.filling import Filling
 from fastktd.tasks.task import Task
 from fastktd.tasks.texturing import Texturing
+from fastktd.tasks.uncertain_filling import UncertainFilling
 
 
 class NoisyFilling(Filling):
@@ -103,10 +104,18 @@ def completing(
     *,
     max_gap: Any = None,
     bounds: Any = None,
+    return_std: bool = False,
 ) -> Filling:
     """The task of `complete`."""
-    if not isinstance(texture, bool | np.bool_):
-        raise TypeError(f"texture must be True or False; got {texture!r}")
-    smooth = Filling(method, quality) if sigma is None else NoisyFilling(method, quality, sigma)
+    for name, switch in {"texture": texture, "return_std": return_std}.items():
+        if not isinstance(switch, bool | np.bool_):
+            raise TypeError(f"{name} must be True or False; got {switch!r}")
+    if return_std and (texture or sigma is not None):
+        raise ValueError(
+            "a standard deviation is only given for a plain fill, whose errors can be measured on "
+            "observed entries; leave out sigma and texture"
+        )
+    plain = UncertainFilling if return_std else Filling
+    smooth = plain(method, quality) if sigma is None else NoisyFilling(method, quality, sigma)
     smooth.constraints = Constraints(max_gap, bounds)
     return Texturing(smooth) if texture else smooth

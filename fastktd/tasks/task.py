@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from fastktd.methods.protocols import DEFAULT_QUALITY, Quality, checked_quality
@@ -50,6 +51,27 @@ class Task(ABC):
     def merged(self, problem: Problem, estimate: Floats, dtype: DTypeLike | None) -> Array:
         """The user's array, changed as `estimate` says."""
         return problem.merged(estimate, self.replaced(problem), dtype)
+
+    def result_dtype(self, dtype: np.dtype) -> np.dtype:
+        """That of `restored`, for a result whose values are of `dtype`."""
+        return dtype
+
+    def estimate_of(self, problem: Problem, posed: Problem, report: Report) -> Floats:
+        """The estimate for `posed`, which is `problem` with some gaps taken as observed."""
+        estimate = self.estimate(posed, report) if posed.observed.any() else posed.values
+        if posed.observed is problem.observed:
+            return estimate
+        return np.where(problem.gaps & posed.observed, posed.values, estimate)
+
+    def restored(
+        self,
+        problem: Problem,
+        dtype: DTypeLike | None,
+        report: Report,
+        posed: Problem | None = None,
+    ) -> Array:
+        """The whole work: the estimate, merged into the user's array."""
+        return self.merged(problem, self.estimate_of(problem, posed or problem, report), dtype)
 
     def findings(self) -> dict[str, str]:
         """What the task found or chose, in a few words each, for a file's line and `--report`."""

@@ -52,7 +52,7 @@ def as_content(
         table.isetitem(places, data)
         if texts is not None and texts.any():
             said["ignore"] = texts[:, places] | (said["ignore"] is not None and said["ignore"])
-        parts, join = split_frame(table, running.description_in(said), groups, places)
+        parts, join, _ = split_frame(table, running.description_in(said), groups, places)
         split = Split(parts, lambda results: join(results).iloc[:, places].to_numpy())
         return running.run_parts(task, split, keywords)
 

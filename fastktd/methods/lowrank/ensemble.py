@@ -168,7 +168,8 @@ class Ensemble:
             ),
         )
 
-    def fill(self, report: Report) -> Floats:
+    def fill(self, report: Report, spread: Floats | None = None) -> Floats:
+        """The blend. `spread` is given the models' weighted distance from it."""
         self.try_out(part(report, 0, 0.6))
         values, observed, gaps = self._values, self._observed, self._gaps
         if not self._models:
@@ -180,6 +181,10 @@ class Ensemble:
         low, high, estimate = values.min(), values.max(), values.copy()
         np.clip(fills, 2 * low - high, 2 * high - low, out=fills)
         estimate[gaps] = blended(fills, self._weights, self._misses)
+        if spread is not None:
+            distances = np.zeros_like(values)
+            distances[gaps] = (self._weights * np.square(fills - estimate[gaps])).sum(0)
+            np.maximum(spread, np.sqrt(self._layout.outward(distances)), out=spread)
         return self._layout.outward(estimate)
 
 

@@ -44,11 +44,14 @@ def fill(problem: Problem, roster: Roster, report: Report) -> Floats:
     table, ordered = _standardised(problem)
     estimate, tiling = np.zeros_like(table.values), Tiling(table.values.shape, ordered)
 
+    spread = problem.spread
+
     def filled(box: Box, report: Report) -> Floats:
         values, gaps = table.values[box], problem.gaps[box]
         if not (gaps.any() and values.any()):
             return values
-        return Ensemble(values, table.observed[box], gaps, ordered, roster).fill(report)
+        own = None if spread is None else spread[box]
+        return Ensemble(values, table.observed[box], gaps, ordered, roster).fill(report, own)
 
     # No tile sees across the widest gaps. Those are filled from combs, which each take every nth
     # entry of the whole array, and so learn from wherever a series was observed.
@@ -59,4 +62,7 @@ def fill(problem: Problem, roster: Roster, report: Report) -> Floats:
         estimate[box] += result * tiling.fade(box)
     for box, result in each_tile(filled, combs, estimate.size, part(report, middle, 1)):
         np.copyto(estimate[box], result, where=wide[box])
+    if spread is not None:
+        for _, _, scale in table.steps:
+            spread *= np.abs(scale)
     return table.restore(estimate)
