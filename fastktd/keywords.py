@@ -3,15 +3,12 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar, get_args
+from typing import Any, get_args
 
 from numpy.typing import DTypeLike
 
 from fastktd.problem.description import UNSAID, Description
 from fastktd.runtime.progress import Report
-
-Parameters = ParamSpec("Parameters")
-Returned = TypeVar("Returned")
 
 
 class Measuring(Description, total=False):
@@ -57,7 +54,9 @@ unordered_axes : int, str or sequence of them
 }
 
 
-def public(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
+def public[**Parameters, Returned](
+    function: Callable[Parameters, Returned],
+) -> Callable[Parameters, Returned]:
     """Spell out `**keywords: Unpack[...]` in the signature, and fill in the docstring.
 
     The function then receives every shared keyword, and no unknown one.

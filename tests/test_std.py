@@ -24,13 +24,20 @@ def _table(seed=0, rows=4000):
     """Related series in different units, with lone gaps and outages."""
     rng = np.random.default_rng(seed)
     causes = gaussian_filter1d(rng.normal(size=(rows, 3)), 4, axis=0) * 4
-    truth = (causes @ rng.normal(size=(3, 4)) + 0.1 * rng.normal(size=(rows, 4))) * [1, 1e3, 1e-2, 5]
+    truth = (causes @ rng.normal(size=(3, 4)) + 0.1 * rng.normal(size=(rows, 4))) * [
+        1,
+        1e3,
+        1e-2,
+        5,
+    ]
     outages = (rng.random((rows // 16, 4)) < 0.1).repeat(16, 0)
     return truth, rng.random(truth.shape) < 0.05, outages
 
 
 @pytest.mark.parametrize(
-    ("case", "keywords"), [(_picture, {}), (_table, {"unordered_axes": 1})], ids=["picture", "table"]
+    ("case", "keywords"),
+    [(_picture, {}), (_table, {"unordered_axes": 1})],
+    ids=["picture", "table"],
 )
 def test_intervals_cover_short_and_long_gaps(case, keywords):
     shares = []
@@ -73,7 +80,9 @@ def test_std_is_real_floats(dtype):
     assert np.isfinite(std).all()
 
 
-@pytest.mark.parametrize("data", [[1.0, np.nan], [2.0, np.nan, 2.0, 2.0], [[1.0, 2.0]], [[np.nan, 3]]])
+@pytest.mark.parametrize(
+    "data", [[1.0, np.nan], [2.0, np.nan, 2.0, 2.0], [[1.0, 2.0]], [[np.nan, 3]]]
+)
 def test_tiny_data_has_a_finite_std(data):
     assert np.isfinite(fastktd.complete(data, return_std=True)[1]).all()
 

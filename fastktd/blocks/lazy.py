@@ -14,7 +14,7 @@ from fastktd.blocks.graphs import reduced_apart
 from fastktd.blocks.grid import Block, Grid
 from fastktd.blocks.overview import Overview
 from fastktd.blocks.plan import Plan
-from fastktd.blocks.source import Piece, Result, Source, with_axes
+from fastktd.blocks.source import Piece, Source, with_axes
 from fastktd.problem.axes import Layout
 from fastktd.problem.description import Description
 from fastktd.runtime.arrays import Array, Shape
@@ -81,7 +81,7 @@ class DaskSource(Source):
         meta = np.empty((0,) * self.data.ndim, object)
         return self.mapped(partial(_boxed, function), grid, chunks=(1,) * meta.ndim, meta=meta)
 
-    def each(self, function: Callable[[Piece, Block], Result]) -> Iterable[Result]:
+    def each[Result](self, function: Callable[[Piece, Block], Result]) -> Iterable[Result]:
         return self.boxes(function).compute().flat
 
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from itertools import product
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,6 @@ _JPEG_SIDE = 8
 
 #: A region in memory, as the keywords of `prepare`. The masks have the data's shape.
 Piece = dict[str, Any]
-Result = TypeVar("Result")
 
 
 class _SampleScore(NamedTuple):
@@ -73,7 +72,7 @@ class Source(ABC):
         return tuple(n if axis == self.layout.channel_axis else 0 for axis, n in lengths)
 
     @abstractmethod
-    def each(self, function: Callable[[Piece, Block], Result]) -> Iterable[Result]:
+    def each[Result](self, function: Callable[[Piece, Block], Result]) -> Iterable[Result]:
         """`function` of every block of a grid with `whole_channels`, in any order."""
 
     def _fetched(self, slices: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastktd.blocks.grid import Block, Grid
-from fastktd.blocks.source import Piece, Result, Source
+from fastktd.blocks.source import Piece, Source
 from fastktd.blocks.workers import Work, Workers
 from fastktd.problem.conventions import Validity
 from fastktd.problem.description import Description
@@ -40,6 +40,6 @@ class StoredSource(Source):
     def padded(self, block: Block) -> Piece:
         return self.read([block.padded])[0]
 
-    def each(self, function: Callable[[Piece, Block], Result]) -> Iterable[Result]:
+    def each[Result](self, function: Callable[[Piece, Block], Result]) -> Iterable[Result]:
         grid = Grid.growing(self.layout.shape, self.unit, self.whole_channels)
         return self._pool.run(Work(self.padded, function), list(grid))

@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 
 import numpy as np
 
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Bools, Floats, Indices, Shape
-from fastktd.runtime.forks import cached_property
 
 # A tile's side by its number of axes: small enough to fit between edges, and with enough
 # frequencies to tell signal from noise.

@@ -9,7 +9,18 @@ import numpy as np
 
 #: The attributes that hold for a variable's own values, and not for a quantity derived from them.
 OF_VALUES = frozenset(
-    ["_FillValue", "missing_value", "valid_min", "valid_max", "valid_range", "actual_range", "scale_factor", "add_offset", "_Unsigned", "standard_name"]
+    [
+        "_FillValue",
+        "missing_value",
+        "valid_min",
+        "valid_max",
+        "valid_range",
+        "actual_range",
+        "scale_factor",
+        "add_offset",
+        "_Unsigned",
+        "standard_name",
+    ]
 )
 
 

@@ -17,9 +17,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from types import FrameType
-from typing import Any, Generic, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 # Logging's is here because a thread may import while it holds that lock.
 _locks: set[Any] = {logging._lock}  # type: ignore[attr-defined]
@@ -30,18 +28,6 @@ def fork_safe(lock: Any = None) -> Any:
     """`lock`, or a new re-entrant one, which from now on is free at every fork."""
     _locks.add(lock := lock or threading.RLock())
     return lock
-
-
-class cached_property(Generic[Value]):
-    """As in functools, without the lock that Python 3.11 keeps there for each class."""
-
-    def __init__(self, method: Callable[[Any], Value]) -> None:
-        self._method, self.__doc__ = method, method.__doc__
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Value:
-        if instance is None:
-            return self  # type: ignore[return-value]
-        return vars(instance).setdefault(self._method.__name__, self._method(instance))
 
 
 def _is_importing_for_a_call(frame: FrameType | None) -> bool:

@@ -8,21 +8,18 @@ import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from fastktd.runtime.arrays import Array, Box, Shape
 from fastktd.runtime.threads import fair_share
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 # A piece stays in the second-level cache, and a few repay the starting of a thread.
 _PIECE_ENTRIES, _PIECES_PER_THREAD = 1 << 17, 4
 
 
-def each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def each[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`work` on every item. Each is some NumPy calls on a piece of an array, and no kernel."""
     listed = list(items)
     threads = min(fair_share(), len(listed) // _PIECES_PER_THREAD)

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +14,6 @@ from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Bools, Floats, Shape
 from fastktd.runtime.progress import Report
 from fastktd.tasks.task import Task
-
-if TYPE_CHECKING:
-    pass
 
 DEFAULT_GAIN = 1.0
 

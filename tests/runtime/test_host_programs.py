@@ -3,13 +3,9 @@
 import os
 import subprocess
 import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from textwrap import dedent
 
 import pytest
-
-from fastktd.runtime.forks import cached_property
 
 PRELUDE = """
 import numpy as np
@@ -105,19 +101,6 @@ def test_a_fork_while_another_thread_holds_a_lock(stop):
             os._exit(0)
         assert os.wait()[1] == 0
     """)
-
-
-def test_a_cached_property_is_computed_once_and_blocks_no_other_instance():
-    class Meeting:
-        @cached_property
-        def place(self):
-            return barrier.wait(60)
-
-    barrier, meetings = threading.Barrier(2), [Meeting(), Meeting()]
-    with ThreadPoolExecutor(2) as pool:
-        places = list(pool.map(lambda meeting: meeting.place, meetings))
-    assert sorted(places) == [0, 1]
-    assert [meeting.place for meeting in meetings] == places
 
 
 @forking

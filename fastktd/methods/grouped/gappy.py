@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from fastktd.methods.grouped.gaps import bridge_empty_slices, clumping
 from fastktd.methods.grouped.shapes import Domain
 from fastktd.numerics.interpolation import blur, double, halve, rough_fill
 from fastktd.runtime.arrays import Bools, Floats
-from fastktd.runtime.forks import cached_property
 
 # Gaps are too far from data for a patch where a cell of about this many entries holds none.
 _CELL_ENTRIES = 64

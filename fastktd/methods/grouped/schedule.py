@@ -1,7 +1,7 @@
 """The passes to run, from the kind of data, the gaps and the quality."""
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +12,9 @@ from fastktd.methods.grouped.shapes import Domain, dimensions
 from fastktd.methods.protocols import Quality
 
 Factors = dict[str, float]
-AnyPass = TypeVar("AnyPass", CleanPass, FillPass)
 
 
-def _times(step: AnyPass, factors: Factors) -> AnyPass:
+def _times[AnyPass: (CleanPass, FillPass)](step: AnyPass, factors: Factors) -> AnyPass:
     changes: dict[str, Any] = {n: v * factors[n] for n, v in vars(step).items() if n in factors}
     return replace(step, **changes)
 

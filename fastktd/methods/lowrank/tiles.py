@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 from scipy.fft import next_fast_len
@@ -25,9 +24,6 @@ _ENTRIES_PER_THREAD = 24 * _TILE_ENTRIES
 
 #: No side of a tile but the longest exceeds this.
 DENSE_SIDE = math.ceil(_SIDE * (1 + 2 * _MARGIN))
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class TileLayout:
@@ -106,7 +102,7 @@ class Tiling:
         return weights
 
 
-def in_threads(
+def in_threads[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], most: int | None = None
 ) -> Iterator[Result]:
     """`map`, with each item on one thread. BLAS and the kernels release the interpreter's lock."""
@@ -123,7 +119,7 @@ def in_threads(
         yield from pool.map(alone, items)
 
 
-def each_tile(
+def each_tile[Result](
     work: Callable[[Box, Report], Result], boxes: Sequence[Box], entries: int, report: Report
 ) -> Iterator[tuple[Box, Result]]:
     """`work` on tiles of an array of `entries`, in order. Only the calling thread reports."""

@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
 from fastktd.kernels import lrd_tiles
 from fastktd.kernels.dense import buffer
 from fastktd.runtime.arrays import Array, Doubles, Floats, Indices, Shape
-from fastktd.runtime.forks import cached_property
 from fastktd.runtime.simd import LANES
 
 
