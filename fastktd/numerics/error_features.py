@@ -1,6 +1,6 @@
 """What is known at each gap that tells of the size of its fill's error."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _COARSER_WEIGHT = np.float32(0.05)
 _FARTHEST = 3
 
 
-def _mean(sums: Floats, weights: Floats, axes: Sequence[int] | int) -> Floats:
+def _mean(sums: Floats, weights: Floats, axes: tuple[int, ...] | int) -> Floats:
     total, weight = (a.sum(axes, keepdims=True) for a in np.broadcast_arrays(sums, weights))
     return total / np.maximum(weight, _LEAST_SIZE)
 
