@@ -6,7 +6,8 @@ import numpy as np
 
 from fastktd.kernels.convolution import convolve_axis, gaussian_taps
 from fastktd.kernels.interpolation import bridge_rows
-from fastktd.runtime.arrays import Array, Bools, Doubles, Floats
+from fastktd.runtime import sharing
+from fastktd.runtime.arrays import Array, Bools, Box, Doubles, Floats
 
 # The blur's width as a share of the mean spacing of observed entries: about half the spacing
 # reaches the nearest few and no further.
@@ -26,37 +27,71 @@ def blur(values: Floats, width: float | Sequence[float], axes: Sequence[int]) ->
     return values
 
 
+def _twice(box: Box, axes: Sequence[int]) -> Box:
+    """Where a piece of a halved array lies in the whole one."""
+    return tuple(
+        slice(2 * span.start, 2 * span.stop) if axis in axes else span
+        for axis, span in enumerate(box)
+    )
+
+
 def halve(values: Array, axes: Sequence[int]) -> Array:
     """Sums of neighbouring pairs along each of `axes`; for booleans, whether either is true."""
-    for axis in axes:
-        before = (slice(None),) * axis
-        odd = values[(*before, slice(1, None, 2))]
-        values = values[(*before, slice(0, None, 2))].copy()
-        values[(*before, slice(odd.shape[axis]))] += odd
-    return values
+    shape = [-(-n // 2) if axis in axes else n for axis, n in enumerate(values.shape)]
+    result = np.empty(shape, values.dtype)
+
+    def halve_piece(box: Box) -> None:
+        piece = values[_twice(box, axes)]
+        for axis in axes:
+            before = (slice(None),) * axis
+            odd = piece[(*before, slice(1, None, 2))]
+            piece = piece[(*before, slice(0, None, 2))].copy()
+            piece[(*before, slice(odd.shape[axis]))] += odd
+        result[box] = piece
+
+    sharing.each(halve_piece, sharing.pieces(result.shape, weight=2 ** len(axes)))
+    return result
 
 
 def double(values: Floats, shape: tuple[int, ...], axes: Sequence[int]) -> Floats:
     """Each entry twice along each of `axes`, cut to `shape`."""
-    for axis in reversed(axes):
-        values = values.repeat(2, axis)[(slice(None),) * axis + (slice(shape[axis]),)]
-    return values
+    lengths = [shape[axis] if axis in axes else n for axis, n in enumerate(values.shape)]
+    result = np.empty(lengths, values.dtype)
+
+    def double_piece(box: Box) -> None:
+        piece, target = values[box], result[_twice(box, axes)]
+        for axis in reversed(axes):
+            piece = piece.repeat(2, axis)
+        target[...] = piece[*map(slice, target.shape)]
+
+    sharing.each(double_piece, sharing.pieces(values.shape, weight=2 ** len(axes)))
+    return result
 
 
 def _spread(sums: Floats, weights: Floats, widths: dict[int, float]) -> Floats:
-    """blur(sums) / blur(weights), leaning on a half-size level where the weights run out."""
+    """blur(sums) / blur(weights), leaning on a half-size level where the weights run out.
+
+    Overwrites `weights`.
+    """
     axes = [axis for axis in widths if sums.shape[axis] > 1]
     if not axes:
         return np.divide(sums, np.maximum(weights, 1e-30), dtype=np.float32)
-    if weights.min() < _HALF_TRUST:
-        coarser = {axis: max(widths[axis] / 2, 1) for axis in axes}
+    if min(sharing.mapped(np.min, weights)) < _HALF_TRUST:
+        coarser, trust = {axis: max(widths[axis] / 2, 1) for axis in axes}, np.float32(_HALF_TRUST)
         coarse = _spread(halve(sums, axes), halve(weights, axes), coarser)
-        sums = sums + double(coarse * np.float32(_HALF_TRUST), sums.shape, axes)
-        weights = weights + np.float32(_HALF_TRUST)
+        coarse = double(sharing.update(coarse, np.multiply, trust), sums.shape, axes)
+        sums = sharing.update(coarse, np.add, sums)
+        del coarse
+        sharing.update(weights, np.add, trust)
     estimate = blur(sums, [widths[axis] for axis in axes], axes)
     del sums
-    estimate /= blur(weights, [widths[axis] for axis in axes], axes)
-    return estimate
+    return sharing.update(estimate, np.divide, blur(weights, [widths[a] for a in axes], axes))
+
+
+def _keep_observed(values: Floats, observed: Bools, out: Floats) -> None:
+    """For `values` that are zero elsewhere. Sums have no branch for random gaps to defeat."""
+    out *= ~observed
+    out += values
 
 
 def rough_fill(
@@ -76,9 +111,9 @@ def rough_fill(
     share = max(int(np.count_nonzero(observed)), 1) / observed.size
     spacing = share ** (-1 / max(sum(values.shape[axis] > 1 for axis in axes), 1))
     widths = np.minimum(_WIDTH_PER_SPACING * spacing * np.broadcast_to(stretch, len(axes)), _WIDEST)
-    estimate = _spread(values, observed.astype(np.float32), dict(zip(axes, widths, strict=True)))
-    np.copyto(estimate, values, where=observed)
-    return estimate
+    weights = sharing.copy(observed, np.empty(observed.shape, np.float32))
+    estimate = _spread(values, weights, dict(zip(axes, widths, strict=True)))
+    return sharing.elementwise(_keep_observed, values, observed, out=estimate)
 
 
 def guess(values: Floats, observed: Bools, ordered: Sequence[int]) -> Floats:

@@ -1,6 +1,7 @@
 """User input to one checked, scaled float32 problem, and back."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastktd.problem.description import Description, described
 from fastktd.problem.limits import may_rest, series_limits
 from fastktd.problem.masks import checked_mask, equals_nodata, find_gaps, given_masks, is_masked
 from fastktd.problem.scaling import Scaling
+from fastktd.runtime import sharing
 from fastktd.runtime.arrays import Array, Bools, Box, Doubles, Floats
 
 NOTHING_OBSERVED = "data has no observed entry: every one is a gap or is ignored"
@@ -114,25 +116,28 @@ class Problem:
         floor = 0 if (keep_sign or limited) and real and self.scaling.nonnegative else -largest
         ends = [[np.broadcast_to(end.astype(exact), replace.shape) for end in e] for e in limits]
         origin = np.broadcast_to(self.origin.astype(exact), replace.shape)
+
+        def merge(channels: slice, target: Array, slab: Box) -> None:
+            here = replace[channels][slab]
+            if not (count := np.count_nonzero(here)):
+                return
+            few = count < _FEW * here.size
+            pick: Any = np.unravel_index(np.flatnonzero(here), here.shape) if few else ...
+            offset = origin[channels][slab][pick]
+            new = _unscaled(
+                estimate[channels][slab][pick], self.scaling.scale, offset, (floor, largest)
+            )
+            for low, high in ends:
+                np.minimum(np.maximum(new, low[slab][pick], out=new), high[slab][pick], out=new)
+            new = np.rint(new) if whole else new
+            dither = keep_means and result.dtype.kind in "iu"
+            thresholds = even_thresholds(slab)[pick] if dither else None
+            new = cast(new, target.dtype, self.nodata if real else None, thresholds)
+            every = few or count == here.size
+            target[slab][pick] = new if every else np.where(here, new, target[slab])
+
         for channels, target in self.layout.parts(result):
-            for slab in slabs(target.shape):
-                here = replace[channels][slab]
-                if not (count := np.count_nonzero(here)):
-                    continue
-                few = count < _FEW * here.size
-                pick: Any = np.unravel_index(np.flatnonzero(here), here.shape) if few else ...
-                offset = origin[channels][slab][pick]
-                new = _unscaled(
-                    estimate[channels][slab][pick], self.scaling.scale, offset, (floor, largest)
-                )
-                for low, high in ends:
-                    np.minimum(np.maximum(new, low[slab][pick], out=new), high[slab][pick], out=new)
-                new = np.rint(new) if whole else new
-                dither = keep_means and result.dtype.kind in "iu"
-                thresholds = even_thresholds(slab)[pick] if dither else None
-                new = cast(new, target.dtype, self.nodata if real else None, thresholds)
-                every = few or count == here.size
-                target[slab][pick] = new if every else np.where(here, new, target[slab])
+            sharing.each(partial(merge, channels, target), slabs(target.shape))
         return result
 
     def _limits(self, dtype: np.dtype) -> list[tuple[Doubles, Doubles]]:
@@ -149,9 +154,11 @@ class Problem:
 
     def _kept(self, replace: Bools, dtype: np.dtype) -> Array:
         """A copy of the user's array as `dtype`, right wherever `replace` is false."""
-        if dtype == self.data.dtype and not replace.all():
-            return self.data.copy()
         result = np.empty(self.data.shape, dtype)
+        if replace.all():
+            return result
+        if dtype == self.data.dtype:
+            return sharing.copy(self.data, result)
         pairs = zip(self.layout.parts(self.data), self.layout.parts(result), strict=True)
         nodata = None if dtype.kind == "c" else self.nodata
         for (channels, source), (_, target) in pairs:
@@ -247,9 +254,12 @@ def _marked(
         for name, mask in masks.items()
     }
     seen, gaps = np.empty(view.shape, bool), np.empty(view.shape, bool)
-    for slab in slabs(view.shape):
+
+    def mark(slab: Box) -> None:
         here = {name: mask[slab] for name, mask in masks.items()}
         find_gaps(view[slab], here, nodata, seen[slab], gaps[slab])
+
+    sharing.each(mark, slabs(view.shape))
     if np.iscomplexobj(array):
         return np.concatenate([seen, seen]), np.concatenate([gaps, gaps])
     return seen, gaps
@@ -259,17 +269,20 @@ def _scaled(array: Array, layout: Layout, observed: Bools, scaling: Scaling) -> 
     values = np.empty(observed.shape, np.float32)
     exact = _working_dtype(array.real.dtype)
     origin = np.broadcast_to(_origin(scaling, values.ndim).astype(exact), values.shape)
+
+    def scale(channels: slice, source: Array, slab: Box) -> None:
+        target, seen = values[channels][slab], observed[channels][slab]
+        with np.errstate(all="ignore"):  # anything may be stored under a mask
+            centred = np.subtract(source[slab], origin[channels][slab], dtype=exact, order="C")
+            np.divide(centred, exact(scaling.scale), out=target, casting="unsafe")
+        if source.dtype.kind == "f" or source.itemsize > 4:
+            np.clip(target, -_LARGEST, _LARGEST, out=target)
+        if np.count_nonzero(seen) < (1 - _FEW) * seen.size:
+            # A bitwise mask clears NaN too, and has no branch for random gaps to defeat.
+            target.view(np.int32)[...] &= -seen.view(np.int8)
+        else:
+            np.copyto(target, 0, where=~seen)
+
     for channels, source in layout.parts(array):
-        for slab in slabs(source.shape):
-            target, seen = values[channels][slab], observed[channels][slab]
-            with np.errstate(all="ignore"):  # anything may be stored under a mask
-                centred = np.subtract(source[slab], origin[channels][slab], dtype=exact, order="C")
-                np.divide(centred, exact(scaling.scale), out=target, casting="unsafe")
-            if source.dtype.kind == "f" or source.itemsize > 4:
-                np.clip(target, -_LARGEST, _LARGEST, out=target)
-            if np.count_nonzero(seen) < (1 - _FEW) * seen.size:
-                # A bitwise mask clears NaN too, and has no branch for random gaps to defeat.
-                target.view(np.int32)[...] &= -seen.view(np.int8)
-            else:
-                np.copyto(target, 0, where=~seen)
+        sharing.each(partial(scale, channels, source), slabs(source.shape))
     return values

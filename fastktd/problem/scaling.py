@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastktd.problem.sampling import probes
+from fastktd.runtime import sharing
 from fastktd.runtime.arrays import Array, Bools, Box, Doubles
 
 # The entries that the scaling is judged on, in all and at least for each channel.
@@ -93,7 +94,8 @@ def _far_levels(values: Doubles, observed: Bools, axis: int, unordered: bool) ->
 def none_negative(planes: Sequence[Array], observed: Bools) -> bool:
     """Whether no observed entry of any channel is below zero."""
     return planes[0].dtype.kind in "ub" or not any(
-        ((plane < 0) & seen).any() for plane, seen in zip(planes, observed, strict=True)
+        any(sharing.mapped(lambda values, seen: ((values < 0) & seen).any(), *pair))
+        for pair in zip(planes, observed, strict=True)
     )
 
 

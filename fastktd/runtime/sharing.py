@@ -36,9 +36,12 @@ def each[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) ->
     return [result for future in futures for result in future.result()]
 
 
-def pieces(shape: Shape, whole: int = 0) -> list[Box]:
-    """Boxes that tile `shape`, whatever the thread count. The first `whole` axes are not cut."""
-    boxes, size = [(slice(None),) * whole], math.prod(shape)
+def pieces(shape: Shape, whole: int = 0, weight: int = 1) -> list[Box]:
+    """Boxes that tile `shape`, whatever the thread count. The first `whole` axes are not cut.
+
+    The work on an entry touches `weight` entries.
+    """
+    boxes, size = [(slice(None),) * whole], math.prod(shape) * weight
     for length in shape[whole:]:
         size //= max(length, 1)
         step = max(_PIECE_ENTRIES // max(size, 1), 1)
@@ -56,5 +59,17 @@ def elementwise(function: Callable[..., Any], *operands: Any, out: Array) -> Arr
     return out
 
 
-def copy(source: Array, out: Array) -> Array:
+def update(array: Array, function: np.ufunc, operand: Any) -> Array:
+    """`array = function(array, operand)`, in place."""
+    return elementwise(function, array, operand, out=array)
+
+
+def mapped(function: Callable[..., Result], *arrays: Array, whole: int = 0) -> list[Result]:
+    """`function` of each piece of like-shaped `arrays`, in order, for the caller to combine."""
+    return each(lambda box: function(*(a[box] for a in arrays)), pieces(arrays[0].shape, whole))
+
+
+def copy(source: Array, out: Array | None = None) -> Array:
+    """`source` in `out`, which by default is new and in C order."""
+    out = np.empty(source.shape, source.dtype) if out is None else out
     return elementwise(lambda piece, out: np.copyto(out, piece), source, out=out)

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from fastktd.numerics.interpolation import blur, double, halve, rough_fill
+from fastktd.runtime import sharing
 
 SHAPES = [(1, 301), (3, 21, 34), (2, 1, 45), (1, 9, 12, 7), (2, 5, 3, 6, 7)]
 
@@ -21,7 +22,9 @@ def test_blur_is_gaussian_with_a_width_for_each_axis():
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_halve_sums_cells_and_double_repeats_them(shape):
+@pytest.mark.parametrize("piece", [7, 50, 1 << 17])
+def test_halve_sums_cells_and_double_repeats_them(shape, piece, monkeypatch):
+    monkeypatch.setattr(sharing, "_PIECE_ENTRIES", piece)
     values, axes = random(shape), range(1, len(shape))
     channel, *places = np.indices(shape)
     cells = (channel, *(place // 2 for place in places))

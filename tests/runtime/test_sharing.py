@@ -38,3 +38,9 @@ def test_results_come_in_order_from_other_threads_and_errors_are_raised():
     assert threading.get_ident() not in threads
     with pytest.raises(ZeroDivisionError):
         sharing.each(lambda item: 1 / item, range(-40, 10))
+
+
+def test_the_results_of_pieces_combine_to_that_of_the_whole():
+    values = np.arange(483).reshape(3, 7, 23)
+    sums = sharing.mapped(lambda a, b: (a * b).sum((1, 2)), values, values + 1, whole=1)
+    assert_array_equal(sum(sums), (values * (values + 1)).sum((1, 2)))

@@ -101,8 +101,8 @@ def _start(data: GappyArray, quality: Quality, report: Report) -> Floats:
         quality = "fast"  # a volume's own passes reach across the few wide gaps that chance leaves
     estimate = data.enlarged(fill(data.halved(), quality, report))
     residual = sharing.elementwise(np.subtract, data.values, estimate, out=np.empty_like(estimate))
-    sharing.elementwise(np.multiply, residual, data.observed, out=residual)
-    return sharing.elementwise(np.add, estimate, data.interpolated(residual), out=estimate)
+    sharing.update(residual, np.multiply, data.observed)
+    return sharing.update(estimate, np.add, data.interpolated(residual))
 
 
 def _fill_once(

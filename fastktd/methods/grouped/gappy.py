@@ -9,6 +9,7 @@ import numpy as np
 from fastktd.methods.grouped.gaps import bridge_empty_slices, clumping
 from fastktd.methods.grouped.shapes import Domain
 from fastktd.numerics.interpolation import blur, double, halve, rough_fill
+from fastktd.runtime import sharing
 from fastktd.runtime.arrays import Bools, Floats
 
 # Gaps are too far from data for a patch where a cell of about this many entries holds none.
@@ -65,7 +66,7 @@ class GappyArray:
         axes = self.halved_axes
         counts = halve(self.observed.view(np.uint8), axes)
         means, observed = halve(self.values, axes), counts > 0
-        means /= np.maximum(counts, 1)
+        sharing.update(means, np.divide, np.maximum(counts, 1))
         domain = replace(self.domain, shape=means.shape[1:])
         return GappyArray(means, observed, halve(self.gaps, axes) & ~observed, domain)
 
@@ -73,7 +74,9 @@ class GappyArray:
         """An estimate of the halved array at this one's size."""
         axes = self.halved_axes
         smooth = blur(double(coarse, self.values.shape, axes), _ENLARGING_BLUR, axes)
-        smooth /= blur(np.ones(self.observed.shape, np.float32), _ENLARGING_BLUR, axes)
+        for axis in axes:  # the blur took zeros from beyond the ends
+            line = np.ones([n if a == axis else 1 for a, n in enumerate(smooth.shape)], np.float32)
+            sharing.update(smooth, np.divide, blur(line, _ENLARGING_BLUR, [axis]))
         return smooth
 
     def interpolated(self, values: Floats) -> Floats:

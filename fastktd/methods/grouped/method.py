@@ -14,6 +14,8 @@ from fastktd.methods.grouped.shapes import Domain, dimensions
 from fastktd.methods.grouped.variogram import Variogram
 from fastktd.methods.protocols import DEFAULT_QUALITY, Quality
 from fastktd.problem.problem import Problem
+from fastktd.problem.sampling import probes
+from fastktd.runtime import sharing
 from fastktd.runtime.arrays import Array, Bools, Doubles, Floats, Shape
 from fastktd.runtime.progress import Report, part, stages_of
 
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 # How far away an entry still matters to the result, by the number of axes.
 _FILL_MARGINS, _CLEAN_MARGINS = {1: 1024, 2: 32, 3: 12}, {1: 1024, 2: 32, 3: 6}
 # Channels up to this many are colours, and all their components are kept.
-_MOST_COLOURS = 4
+_MOST_COLOURS, _COLOUR_PROBES = 4, 1 << 15
 # Neighbouring bands are taken to be this many times as alike as neighbouring pixels.
 _BAND_ANISOTROPY = 5.0
 # A fill allows for this share of the noise's variance: with all of it, it would lose the detail
@@ -48,10 +50,11 @@ def _bounded(
         # An empty channel's offset is a guess: take its level from its neighbours'.
         between = np.interp(range(len(seen)), np.flatnonzero(seen), zero[seen].ravel())
         estimate += zero - between.reshape(zero.shape)
-    low = (values.min(spatial, keepdims=True) - zero)[seen].min() + zero
-    high = (values.max(spatial, keepdims=True) - zero)[seen].max() + zero
-    low, high = low - room * (high - low), high + room * (high - low)
-    return np.clip(estimate, low.astype(np.float32), high.astype(np.float32), out=estimate)
+    ends = sharing.mapped(lambda piece: (piece.min(spatial), piece.max(spatial)), values, whole=1)
+    levels = (np.array(ends) - zero.ravel())[..., seen]
+    low, high = levels.min() - room * np.ptp(levels), levels.max() + room * np.ptp(levels)
+    limits = ((end + zero).astype(np.float32) for end in (low, high))
+    return sharing.elementwise(np.clip, estimate, *limits, out=estimate)
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,11 @@ class Grouped:
         # Blocks must agree on which mix of colours guides the matching. Among many bands each
         # finds its own subspace, since a sample may miss a material that one of them holds.
         few = len(values) <= _MOST_COLOURS
-        held = values.clip(-_LARGEST, _LARGEST) if len(values) > 1 and few else values
-        colours = tuple(map(tuple, channels.principal_axes(held)[1].tolist())) if few else ()
+        colours: tuple[tuple[float, ...], ...] = ()
+        if few:
+            sample = values.reshape(len(values), -1)[:, probes(values[0].size, _COLOUR_PROBES)]
+            axes = channels.principal_axes(sample.clip(-_LARGEST, _LARGEST))[1]
+            colours = tuple(map(tuple, axes.tolist()))
         return type(self)(quality, Variogram.of_noisy(values), colours, _CLEAN_MARGINS)
 
     def overlap(self, shape: Shape) -> Shape:
@@ -108,7 +114,7 @@ class Grouped:
         return self.for_denoising(filled, self._quality).clean(filled, part(report, 0.6, 1)) * units
 
     def clean(self, values: Floats, report: Report) -> Floats:
-        if max(values.max(), -values.min()) > _LARGEST:
+        if max(sharing.mapped(lambda piece: max(piece.max(), -piece.min()), values)) > _LARGEST:
             held = values.clip(-_LARGEST, _LARGEST)
             return np.where(held == values, self.clean(held, report), values)
         axes = (
@@ -121,7 +127,8 @@ class Grouped:
             Canvas.of(domain.shape),
             clean_passes(domain, not self._colours, self._quality),
         )
-        noisy = canvas.holding(channels.mixed(axes, values).transpose(order))
+        noisy = canvas.zeros(len(axes))
+        channels.mixed(axes, values, canvas.view(noisy).transpose(np.argsort(order)))
         cleaned = canvas.view(denoising.clean(noisy, domain, passes, report))
         del noisy
         estimate = channels.mixed(axes.T, cleaned.transpose(np.argsort(order)))
@@ -151,14 +158,16 @@ class Grouped:
         units = channels.channel_scales(values, observed) if sigma is None else sigma
         masks = (observed, gaps) if banded else (observed[:1], np.asarray(gaps.any(0))[None])
         arrays: list[Array] = [values if (units == 1).all() else values / units, *masks]
-        turned = [np.ascontiguousarray(a.transpose(order)) for a in arrays]
+        turned = [a.transpose(order) for a in arrays]
+        turned = [a if a.flags.c_contiguous else sharing.copy(a) for a in turned]
         inner, seen, wanted = (array.reshape(-1, *domain.shape) for array in turned)
         whole = GappyArray(inner, seen, wanted, domain)
         estimate = filling.fill(
             whole, self._quality, report, 0 if sigma is None else _NOISE_ALLOWED
         )
         estimate = (estimate[0] if banded else estimate).transpose(np.argsort(order))
-        estimate *= units
+        if (units != 1).any():
+            sharing.update(estimate, np.multiply, units)
         zero = -problem.scaling.offset / problem.scaling.scale
         room = _ROOM * max(1 - self._variogram.nugget / _ROUGH, 0)
         return _bounded(estimate, values, observed, zero.reshape(units.shape), room)
