@@ -30,7 +30,7 @@ _MOST_COLOURS, _COLOUR_PROBES = 4, 1 << 15
 _BAND_ANISOTROPY = 5.0
 # A fill allows for this share of the noise's variance: with all of it, it would lose the detail
 # that the denoiser can save. The fill's own entries then carry this share of the noise's level.
-_NOISE_ALLOWED, _NOISE_LEFT = 0.25, 0.75
+_NOISE_ALLOWED, _NOISE_LEFT = 0.45, 0.66
 # A smooth surface may go on past its range by this share, as over a summit. From this nugget on,
 # that would only be ringing.
 _ROOM, _ROUGH = 0.5, 0.25
