@@ -64,7 +64,7 @@ def update(array: Array, function: np.ufunc, operand: Any) -> Array:
     return elementwise(function, array, operand, out=array)
 
 
-def mapped(function: Callable[..., Result], *arrays: Array, whole: int = 0) -> list[Result]:
+def mapped[Result](function: Callable[..., Result], *arrays: Array, whole: int = 0) -> list[Result]:
     """`function` of each piece of like-shaped `arrays`, in order, for the caller to combine."""
     return each(lambda box: function(*(a[box] for a in arrays)), pieces(arrays[0].shape, whole))
 
