@@ -41,6 +41,7 @@ def holed(dtype, value, count=1):
 def facts(path):
     with rasterio.open(path) as raster:
         structure = raster.tags(ns="IMAGE_STRUCTURE") | raster.tags(1, ns="IMAGE_STRUCTURE")
+        structure.pop("OVERVIEW_RESAMPLING", None)  # it tells of the old overviews
         return repr(
             (raster.profile, structure, raster.overviews(1), raster.colorinterp, raster.tags())
         )
@@ -303,5 +304,11 @@ def test_scattered_nodata_and_clouds_at_the_edge_are_filled(run):
 def test_a_dtype_that_cannot_be_kept_is_refused(run):
     save_map("in.tif", holed("i2", -9999), nodata=-9999)
     assert "-9999" in run("complete in.tif --dtype uint8 -o out.tif", status=1)
+
+
+def test_half_precision_is_written(run):
     save_map("in.tif", holed("f4", np.nan))
-    assert "cannot hold float16" in run("complete in.tif --dtype float16 -o out.tif", status=1)
+    run("complete in.tif --dtype float16 -o out.tif")
+    with rasterio.open("out.tif") as raster:
+        assert raster.dtypes == ("float16",)
+    assert_filled_at_every_level("out.tif")

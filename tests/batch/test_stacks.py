@@ -41,7 +41,7 @@ def test_a_stack_keeps_its_axes_and_calibration(run, kind, dtype):
     stack = noisy(smooth(*shape), dtype=np.uint16)
     tifffile.imwrite("in.tif", stack, resolution=(4, 2), **settings)
     line = run(f"denoise in.tif -o out.tif --dtype {dtype}").splitlines()[-1]  # after any compiling
-    assert ";" not in line  # nothing to remark on
+    assert line.split("; ")[1:] == ["white noise"]  # nothing else to remark on
     expected = fastktd.denoise(stack, channel_axis=channel_axis, dtype=dtype, quality="fast")
     with tifffile.TiffFile("in.tif") as before, tifffile.TiffFile("out.tif") as after:
         old, new = before.series[0], after.series[0]
