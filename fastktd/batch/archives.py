@@ -1,9 +1,11 @@
 """A FITS, NetCDF or HDF5 file: each of its arrays restored in turn, into a copy of it."""
 
 import math
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +15,9 @@ from fastktd.batch.masks import Marks, checked_masks, name_and_value
 from fastktd.batch.resources import Resources
 from fastktd.batch.restoring import as_asked, outcome_of, task_of
 from fastktd.io import formats, limits
-from fastktd.io.archives import Archive, Put
+from fastktd.io.archives import Archive
 from fastktd.io.content import Content
+from fastktd.io.deviations import std_content
 from fastktd.problem.problem import NOTHING_OBSERVED
 from fastktd.runtime.arrays import Bools
 from fastktd.runtime.progress import stages_of
@@ -45,8 +48,7 @@ def _in_blocks(
     masks: dict[str, Bools],
     options: Options,
     resources: Resources,
-    put: Put,
-    name: str,
+    put: Callable[[Content, Any], None],
 ) -> Outcome:
     import dask
     from dask.callbacks import Callback
@@ -65,8 +67,9 @@ def _in_blocks(
     # Dask's settings are the whole process's; but this file has all the memory, so runs alone.
     with resources.threads() as threads, dask.config.set(num_workers=min(threads, most)):
         result = content.run(task, content.data, shared)
+        result, std = result if options.std else (result, None)
         with Callback(posttask=report):
-            put(name, replace(content, data=result))
+            put(replace(content, data=result), std)
     return outcome_of(task, content, None, ["restored in blocks"])
 
 
@@ -100,6 +103,12 @@ def restore_archive(job: Job, options: Options, resources: Resources) -> Outcome
         notes.extend(f"--{keyword} has dimensions that {name} lacks" for keyword in for_others)
         return {k: m.fitted(k, content, False) for k, m in marks.items() if k not in for_others}
 
+    def put(after: Content, std: Any, changed: bool = True) -> None:
+        if changed:
+            put_result(name, after)
+        if options.std:
+            put_std(name, std_content(after, std))
+
     with ExitStack() as held:
         with kind.reading():
             file: Archive = held.enter_context(kind.module().Opened(job.source))
@@ -113,12 +122,17 @@ def restore_archive(job: Job, options: Options, resources: Resources) -> Outcome
         marks, notes = checked_masks(job, partial(_read_mask, job, file, resources))
         draft = held.enter_context(resources.draft(job.target))
         check, shown = partial(check_writable, job, options), None
-        with file.copied_to(draft, formats.suffix_of(job.target)) as put:
+        with ExitStack() as writing:
+            suffix = formats.suffix_of(job.target)
+            if options.std:
+                std_draft = held.enter_context(resources.draft(job.std))
+                put_std = writing.enter_context(file.std_to(std_draft, suffix))
+            put_result = writing.enter_context(file.copied_to(draft, suffix))
             for name, report in zip(names, stages_of(resources.report, len(names)), strict=True):
                 lent = replace(resources, report=report)
                 if content := lazy[name]:
                     check(content)
-                    outcomes[name] = _in_blocks(content, fit(content), options, lent, put, name)
+                    outcomes[name] = _in_blocks(content, fit(content), options, lent, put)
                     continue
                 with kind.reading():
                     content = file.content(name)
@@ -130,8 +144,7 @@ def restore_archive(job: Job, options: Options, resources: Resources) -> Outcome
                     notes.append(f"{name} has no observed entry, so it is left as it is")
                     continue
                 outcomes[name] = done.outcome
-                if done.after.data.tobytes() != content.data.tobytes():
-                    put(name, done.after)
+                put(done.after, done.std, done.after.data.tobytes() != content.data.tobytes())
                 shown = shown or (done if options.preview else None)
         if shown:
             with resources.draft(job.preview) as picture:

@@ -98,7 +98,7 @@ class _Restorer:
             }
             with self.resources.threads() as threads:
                 stage = part(report, number / len(groups), (number + 1) / len(groups))
-                result, outcome = restore(content, masks, options, threads, stage)
+                result, _, outcome = restore(content, masks, options, threads, stage)
             outcomes.append(outcome)
             for frame, planes in zip(results, result, strict=True):
                 for channel, index in enumerate(group):

@@ -16,8 +16,9 @@ from fastktd.batch.restoring import as_asked, overruled, restore
 from fastktd.io import formats
 from fastktd.io.content import Content, opaque
 from fastktd.io.conversion import converted, in_real_units
+from fastktd.io.deviations import std_content
 from fastktd.problem.masks import equals_nodata
-from fastktd.runtime.arrays import Bools
+from fastktd.runtime.arrays import Array, Bools
 
 
 def _alpha_as_gaps(content: Content) -> tuple[Content, Bools]:
@@ -47,9 +48,10 @@ class Restored(NamedTuple):
     masks: dict[str, Bools]
     after: Content  # not yet converted to another format
     outcome: Outcome
+    std: Array | None = None  # in the units of `after`
 
     def draw(self, path: Path) -> None:
-        preview.draw(path, self.before, self.after.data, self.masks)
+        preview.draw(path, self.before, self.after.data, self.masks, self.std)
 
 
 def restored(
@@ -83,9 +85,9 @@ def restored(
     result = _retyped(stored, dtype)
     check(result)  # before the work, not after it
     with resources.threads() as threads:
-        data, outcome = restore(content, masks, options, threads, resources.report)
+        data, std, outcome = restore(content, masks, options, threads, resources.report)
     outcome = replace(outcome, notes=(*remarks, *outcome.notes, *notes))
-    return Restored(content, masks, replace(result, data=data), outcome)
+    return Restored(content, masks, replace(result, data=data), outcome, std)
 
 
 def formats_of(job: Job) -> tuple[formats.Format, formats.Format]:
@@ -102,11 +104,16 @@ def check_writable(job: Job, options: Options, result: Content) -> None:
 
 
 def write_file(job: Job, options: Options, resources: Resources, done: Restored) -> list[str]:
-    """Publish a result and its preview, and return notes for the user."""
+    """Publish a result, its standard deviations and its preview, and return notes for the user."""
     source, target = formats_of(job)
     result = converted(done.after, source, target)
     with resources.draft(job.target) as draft:
         notes = target.write(draft, result, formats.suffix_of(job.target))
+        if done.std is not None:
+            kind = formats.format_of(job.std)
+            std = converted(std_content(done.after, done.std), source, kind)
+            with resources.draft(job.std) as path:
+                kind.write(path, std, formats.suffix_of(job.std))
         if options.preview:
             with resources.draft(job.preview) as picture:
                 done.draw(picture)

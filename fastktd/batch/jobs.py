@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from fastktd.io import formats
 from fastktd.methods.registry import Verb
 
 #: As a mask, stands for the picture's own transparent pixels.
@@ -41,9 +42,13 @@ class Options:
     overwrite: bool = False
     preview: bool = False
 
+    @property
+    def std(self) -> bool:
+        return "return_std" in self.keywords
+
     def recipe(self) -> str:
         """Every option that bears on a result, as text."""
-        keywords = sorted((self.keywords | self.table).items())
+        keywords = sorted(k for k in (self.keywords | self.table).items() if k[0] != "return_std")
         switches = self.alpha_is_missing, self.fill_collar, self.lossless_video
         return repr((self.verb, keywords, self.variable, switches))
 
@@ -67,6 +72,18 @@ class Job:
     @property
     def preview(self) -> Path:
         return self.target.with_name(self.target.name + PREVIEW_SUFFIX)
+
+    @property
+    def std(self) -> Path:
+        """Where the standard deviations go: a TIFF, if the target's format has no floats."""
+        name, suffix = self.target.name, formats.suffix_of(self.target) or self.target.suffix
+        cut = len(name) - len(suffix)
+        is_picture = formats.BY_SUFFIX.get(suffix) in (formats.PNG, formats.JPEG)
+        return self.target.with_name(f"{name[:cut]}.std{'.tif' if is_picture else name[cut:]}")
+
+    def outputs(self, options: Options) -> list[Path]:
+        previewed = options.preview and not self.is_store
+        return [self.target, *[self.std] * options.std, *[self.preview] * previewed]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fastktd.batch.jobs import OWN_FILE, PREVIEW_SUFFIX, Job, Mask
+from fastktd.batch.jobs import OWN_FILE, PREVIEW_SUFFIX, Job, Mask, Options
 from fastktd.batch.ledger import OWN_PREFIX
 from fastktd.io import formats
 
@@ -138,14 +138,18 @@ def _identity(path: Path) -> object:
 
 
 def _refuse_clashes(
-    jobs: list[Job], preview: bool, report: Path | None, also_read: Sequence[Path]
+    jobs: list[Job], options: Options, report: Path | None, also_read: Sequence[Path]
 ) -> None:
     read = {*also_read, *(path for job in jobs for path in job.inputs)}
     read |= {file for path in read if report for file in formats.sidecars_read(path)}
     protected = {_identity(path) for path in read}
     stores = [path.resolve() for path in read if path.is_dir()]
-    written: list[tuple[Path, object]] = [(job.target, job.source) for job in jobs]
-    written += [(job.preview, f"the preview of {job.source}") for job in jobs if preview]
+    written: list[tuple[Path, object]] = [
+        (path, job.source if path == job.target else f"the {kind} of {job.source}")
+        for job in jobs
+        for path in job.outputs(options)
+        for kind in ["preview" if path == job.preview else "--std"]
+    ]
     written += [(report, "--report")] if report else []
     makers: dict[object, object] = {}
     for path, maker in written:
@@ -189,7 +193,7 @@ def plan(
     output: str,
     masks: dict[str, Mask],
     file_format: str | None,
-    preview: bool,
+    options: Options,
     report: Path | None,
     also_read: Sequence[Path] = (),
 ) -> tuple[list[Job], list[Path]]:
@@ -213,5 +217,5 @@ def plan(
     for source, relative in sources.items():
         target = Path(output) if one_output else output / _renamed(relative, file_format)
         jobs.append(_job(source, relative, target, pairing))
-    _refuse_clashes(jobs, preview, report, also_read)
+    _refuse_clashes(jobs, options, report, also_read)
     return jobs, [path for path in strays if not (report and path.resolve() == report.resolve())]

@@ -83,7 +83,9 @@ def _cropped(array: Array) -> Array:
     return array[top : top + _LARGEST_SIDE, left : left + _LARGEST_SIDE]
 
 
-def draw(path: Path, content: Content, result: Array, masks: dict[str, Bools]) -> None:
+def draw(
+    path: Path, content: Content, result: Array, masks: dict[str, Bools], std: Array | None = None
+) -> None:
     before, after = _values(content.data, content), _values(result, content)
     change = after - np.nan_to_num(before)
     for name in masks.keys() & {"missing", "observed"}:
@@ -100,4 +102,12 @@ def draw(path: Path, content: Content, result: Array, masks: dict[str, Bools]) -
         ("after", _picture(after, low, high)),
         (f"difference (white: +{reach * abs(content.slope):.3g})", _picture(change, -reach, reach)),
     ]
+    if std is not None:
+        sizes = _cropped(_middle_slice(std, content))
+        most = (
+            float(np.percentile(sizes[sizes > 0], _SHOWN_PERCENTILES[1]))
+            if (sizes > 0).any()
+            else 1
+        )
+        panels.append((f"std (white: {most * abs(content.slope):.3g})", _picture(sizes, 0, most)))
     sheet([panels]).save(path, "PNG")

@@ -100,8 +100,11 @@ def outcome_of(task: Task, content: Content, filled: float | None, notes: Iterab
 
 def restore(
     content: Content, masks: dict[str, Bools], options: Options, threads: int, report: Report
-) -> tuple[Array, Outcome]:
-    """The restored data. `content` comes from `as_asked`, and each mask has the data's axes."""
+) -> tuple[Array, Array | None, Outcome]:
+    """The restored data, and its standard deviations if they were asked for.
+
+    `content` comes from `as_asked`, and each mask has the data's axes.
+    """
     keywords: dict[str, Any] = {**options.keywords, **masks, "threads": threads, "progress": report}
     keywords |= {"channel_axis": channel_axis_of(content, options), "nodata": content.nodata}
     ignore, notes = masks.get("ignore", np.zeros((), bool)), []
@@ -115,10 +118,11 @@ def restore(
             notes.append("it has no NaN; other gaps need --missing MASK or --nodata VALUE")
     task, shared = task_of(content, options.verb, keywords)
     result = (content.run or running.run)(task, content.data, shared)
+    result, std = result if options.std else (result, None)
     if (
         content.run or "max_gap" in keywords
     ) and filled is not None:  # labels may mark other gaps, or leave some
         new = (result != content.data) & np.isfinite(result)
         filled = float(np.mean(new & gaps_in(content, masks) if "sigma" in keywords else new))
     notes += _clipped(content, masks, result.dtype)
-    return result, outcome_of(task, content, filled, notes)
+    return result, std, outcome_of(task, content, filled, notes)

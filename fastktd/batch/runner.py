@@ -100,14 +100,13 @@ class _Batch:
         publisher = self.publisher
         # The recipe reads the whole input, so it waits: a header may be enough to refuse the file.
         recipe = cache(partial(publisher.ledger.recipe, job, self.options))
-        previewed = self.options.preview and not job.is_store
         members = job.members or [job]
-        wanted = [path for each in members for path in (each.target, each.preview)[: 1 + previewed]]
+        wanted = [path for each in members for path in each.outputs(self.options)]
         note = f"{job.target} was already made from the same input, mask and options"
         if all(path.exists() and publisher.is_done(path, recipe()) for path in wanted):
             return Outcome("skipped", notes=(note,))
         with ExitStack() as held:
-            for path in wanted[: 1 + previewed]:  # a stack may have more files than can be open
+            for path in job.outputs(self.options):  # a stack has too many files to claim all
                 held.enter_context(publisher.claim(path))
             due = [
                 not os.path.lexists(path) or publisher.is_due(path, recipe(), job.is_store)
@@ -123,11 +122,14 @@ class _Batch:
         from fastktd.batch.store_drafts import StoreDraft, remove_drafts  # Zarr is optional
         from fastktd.batch.stores import restore_store
 
-        outcome, draft = None, StoreDraft(job.target, recipe)
+        targets = job.outputs(self.options)
+        outcome, drafts = None, [StoreDraft(target, recipe) for target in targets]
         if due:
-            outcome = restore_store(job, self.options, draft, report)
-            self.publisher.publish(draft.store, job.target, recipe, job.inputs, [])
-        remove_drafts(job.target)
+            outcome = restore_store(job, self.options, drafts, report)
+            for draft, target in zip(drafts, targets, strict=True):
+                self.publisher.publish(draft.store, target, recipe, job.inputs, [])
+        for target in targets:
+            remove_drafts(target)
         return outcome
 
     def _file(
@@ -167,6 +169,8 @@ class _Batch:
             return restore_archive(job, self.options, resources)
         if source != formats.VIDEO:
             return restore_file(job, self.options, resources)
+        if self.options.std:
+            raise ValueError("video cannot hold floats, so it takes no --std")
         from fastktd.batch.clips import restore_clip  # PyAV is optional
 
         return restore_clip(job, self.options, resources)

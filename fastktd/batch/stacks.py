@@ -130,5 +130,6 @@ def restore_stack(
         before, after = (_member(stack, own, place) for stack in (done.before, done.after))
         masks = {name: mask[place % len(mask)] for name, mask in done.masks.items()}
         lent = replace(resources, draft=partial(draft, job))
-        notes += write_file(job, options, lent, Restored(before, masks, after, done.outcome))
+        std = None if done.std is None else done.std[place]
+        notes += write_file(job, options, lent, Restored(before, masks, after, done.outcome, std))
     return replace(done.outcome, notes=tuple(notes))

@@ -35,6 +35,22 @@ class BlockWriter:
         self._mark(block).touch()
 
 
+@dataclass(frozen=True)
+class PairWriter:
+    """Writes records of a fill and its standard deviation, which it multiplies by `scale`."""
+
+    fill: BlockWriter
+    std: BlockWriter
+    scale: float
+
+    def is_done(self, block: Block) -> bool:
+        return self.fill.is_done(block) and self.std.is_done(block)
+
+    def write(self, records: Array, block: Block) -> None:
+        self.fill.write(records["fill"], block)
+        self.std.write(records["std"] * self.scale, block)
+
+
 class StoreDraft:
     """The store at `target` as `recipe` makes it, in a private folder beside it."""
 

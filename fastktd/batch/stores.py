@@ -17,7 +17,7 @@ from fastktd.batch.restoring import (
     overruled,
     task_of,
 )
-from fastktd.batch.store_drafts import BlockWriter, StoreDraft
+from fastktd.batch.store_drafts import BlockWriter, PairWriter, StoreDraft
 from fastktd.blocks.grid import Block, Grid
 from fastktd.blocks.halos import halos_pay
 from fastktd.blocks.overview import Overview
@@ -73,7 +73,9 @@ def _grid(plan: Plan, source: StoredSource) -> Grid:
     return grid
 
 
-def _write(work: Work, writer: BlockWriter, grid: Grid, pool: Workers, report: Report) -> int:
+def _write(
+    work: Work, writer: BlockWriter | PairWriter, grid: Grid, pool: Workers, report: Report
+) -> int:
     """Write the blocks that are still to do, and return how many were not."""
     pending = [block for block in grid if not writer.is_done(block)]
     earlier = len(grid) - len(pending)
@@ -114,8 +116,9 @@ def _write_smaller_levels(
         _write(work, draft.writer(name), reduction.grid(level.unit), pool, silent)
 
 
-def restore_store(job: Job, options: Options, draft: StoreDraft, report: Report) -> Outcome:
-    """Restore one array of a store, into a copy of that store."""
+def restore_store(job: Job, options: Options, drafts: list[StoreDraft], report: Report) -> Outcome:
+    """Restore one array of a store, into a copy of that store; with `--std`, into two."""
+    draft, *of_std = drafts
     image = find_image(job.source, options.variable)
     content = as_asked(image.content, options)
     validity = None if "nodata" in options.keywords else image.validity
@@ -135,13 +138,19 @@ def restore_store(job: Job, options: Options, draft: StoreDraft, report: Report)
         plan = Plan.of(task, source, options.keywords.get("dtype"), options.threads)
         grid = _grid(plan, source)
         overview = Overview.of(source.each(plan.tally), plan.layout) if plan.tally else None
-        draft.begin(partial(copy_without_values, job.source, levels=image.levels, dtype=plan.dtype))
+        copy, first = partial(copy_without_values, job.source, levels=image.levels), image.levels[0]
+        draft.begin(partial(copy, dtype=plan.dtype))
+        writer: Any = draft.writer(first)
+        for std in of_std:
+            std.begin(partial(copy, dtype=task.result_dtype(plan.dtype)["std"], is_std=True))
+            writer = PairWriter(writer, std.writer(first), abs(content.slope))
         source = _with_halos(source, grid, draft, pool, part(report, 0, _HALOS_SHARE))
         work = Work(source.padded, partial(plan.result, overview=overview, threads=pool.threads))
-        writer = draft.writer(image.levels[0])
         earlier = _write(work, writer, grid, pool, part(report, _HALOS_SHARE, 1))
-        _write_smaller_levels(draft, image.levels, content.nodata, pool)
-    remove_partial_writes(draft.store)
+        for each, nodata in zip(drafts, (content.nodata, None), strict=False):
+            _write_smaller_levels(each, image.levels, nodata, pool)
+    for each in drafts:
+        remove_partial_writes(each.store)
     notes = {
         f"carried on after {earlier} of {len(grid)} blocks": earlier,
         "made the smaller levels anew, from local means": len(image.levels) > 1,

@@ -58,7 +58,7 @@ def _run(
     own = {name: given.pop(name) for name in Options.__dataclass_fields__ if name in given}
     options = Options(verb, given, lossless_video=file_format in ("lossless", "mkv"), **own)
     try:
-        jobs, strays = plan(inputs, output, masks, file_format, options.preview, report, also_read)
+        jobs, strays = plan(inputs, output, masks, file_format, options, report, also_read)
         jobs = stacked(jobs) if stack else jobs
     except (ValueError, OSError) as error:
         raise click.UsageError(str(error)) from None
@@ -77,6 +77,13 @@ def _run(
 @arguments.sigma("Also remove noise: measured, or of this level in the file's units.")
 @arguments.max_gap
 @arguments.bounds
+@click.option(
+    "--std",
+    "return_std",
+    is_flag=True,
+    default=None,
+    help="Also write each fill's standard deviation, as NAME.std.EXT.",
+)
 @click.option("--texture", is_flag=True, default=None, help="Give holes believable detail.")
 @click.option("--fill-collar", is_flag=True, help="Also fill the nodata round a GeoTIFF's scene.")
 def complete(**given: Any) -> None:

@@ -25,6 +25,10 @@ class Archive(ExitStack, ABC):
     @abstractmethod
     def copied_to(self, path: Path, suffix: str) -> AbstractContextManager[Put]: ...
 
+    @abstractmethod
+    def std_to(self, path: Path, suffix: str) -> AbstractContextManager[Put]:
+        """As `copied_to`, for arrays from `std_content`."""
+
     def lazy_content(self, name: str) -> Content | None:
         """As `content`, with a Dask array, if the format can be read and written in blocks."""
         return None

@@ -53,6 +53,7 @@ class Content:
     icc: bytes | None = None
     dpi: tuple[float, float] | None = None
     native: Any = None  # whatever else the same format's writer needs; None in another format
+    is_std: bool = False  # the standard deviations of fills, which keep no type or precision
     notes: tuple[str, ...] = ()
 
     def is_one_picture(self) -> bool:

@@ -134,6 +134,11 @@ class Opened(Archive):
             with gzip.GzipFile("", "wb", 1, file, mtime=0) if zipped else nullcontext(file) as out:
                 self._file.writeto(out, output_verify="ignore", checksum=summed)
 
+    @contextmanager
+    def std_to(self, path: Path, suffix: str) -> Iterator[Put]:
+        with Opened(Path(self._file.filename())) as copy, copy.copied_to(path, suffix) as put:
+            yield put
+
 
 def read(path: Path, variable: str | None, admit: Admit) -> Content:
     with Opened(path) as file:

@@ -18,7 +18,7 @@ import zarr
 
 from fastktd.io.content import Content, choose, describe
 from fastktd.problem.casting import cast
-from fastktd.problem.conventions import Validity
+from fastktd.problem.conventions import OF_VALUES, Validity
 from fastktd.runtime.arrays import Array, Shape
 from fastktd.runtime.quotas import memory
 
@@ -197,8 +197,13 @@ def find_image(store: Path, variable: str | None) -> Image:
     return Image(levels, Content(data, channel_axis=channels[0] if channels else None))
 
 
-def copy_without_values(source: Path, target: Path, levels: list[str], dtype: np.dtype) -> None:
-    """Copy a store file for file, but leave the arrays at `levels` empty and give them `dtype`."""
+def copy_without_values(
+    source: Path, target: Path, levels: list[str], dtype: np.dtype, is_std: bool = False
+) -> None:
+    """Copy a store file for file, but leave the arrays at `levels` empty and give them `dtype`.
+
+    Standard deviations keep neither the packing nor the marks of gaps.
+    """
     emptied = {source / level for level in levels}
     target.mkdir()
     pending = [source]
@@ -210,9 +215,9 @@ def copy_without_values(source: Path, target: Path, levels: list[str], dtype: np
                 pending.append(path)
             elif folder not in emptied or path.exists():
                 shutil.copyfile(path, copy)
-    if zarr.open_array(source / levels[0], mode="r").dtype != dtype:
+    if is_std or zarr.open_array(source / levels[0], mode="r").dtype != dtype:
         for level in levels:
-            _retype(target / level, dtype)
+            _retype(target / level, dtype, is_std)
         root = zarr.open(target, mode="r")
         if isinstance(root, zarr.Group) and root.metadata.consolidated_metadata:
             with warnings.catch_warnings():
@@ -220,10 +225,12 @@ def copy_without_values(source: Path, target: Path, levels: list[str], dtype: np
                 zarr.consolidate_metadata(target)
 
 
-def _retype(folder: Path, dtype: np.dtype) -> None:
+def _retype(folder: Path, dtype: np.dtype, is_std: bool) -> None:
     """The codecs become the default ones: those of the old dtype may not suit the new."""
     old: Any = zarr.open_array(folder, mode="r")
     attributes, fill = old.attrs.asdict(), old.metadata.fill_value
+    if is_std:
+        attributes, fill = {k: v for k, v in attributes.items() if k not in OF_VALUES}, np.nan
     if "_FillValue" in attributes and (nodata := _nodata(old)) is not None:
         as_text = base64.b64encode(struct.pack("<d", nodata)).decode()
         attributes["_FillValue"] = as_text if dtype.kind == "f" else int(nodata)

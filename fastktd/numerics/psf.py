@@ -145,4 +145,4 @@ def laid_out(psf: Any, layout: Layout) -> Doubles:
                 raise ValueError(
                     f"psf of shape {one.shape} is wider than data of shape {layout.shape}"
                 )
-    return np.expand_dims(result, [a for a in range(1, len(lengths)) if a not in axes])
+    return np.expand_dims(result, tuple(a for a in range(1, len(lengths)) if a not in axes))

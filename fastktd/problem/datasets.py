@@ -1,7 +1,7 @@
 """Which variables of a dataset are measurements, and what CF's conventions say of their axes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,8 @@ from fastktd.problem.masks import given_masks
 from fastktd.problem.parts import Part, Split
 
 # Attributes by which a variable names those that describe it.
-_REFERENCES = (
-    "bounds",
-    "climatology",
-    "coordinates",
-    "grid_mapping",
-    "cell_measures",
-    "ancillary_variables",
-    "formula_terms",
-)
+_PLACES = ("bounds", "climatology", "coordinates", "grid_mapping")
+_REFERENCES = (*_PLACES, "cell_measures", "ancillary_variables", "formula_terms")
 _FLAGS = {"flag_values", "flag_masks", "flag_meanings"}
 _NOT_MEASURED = re.compile(
     r"mask$|(^|[_/])(mask|flags?|qc|qa|bnds|bounds|class(es)?|lsm)(_|$)"
@@ -45,15 +38,30 @@ def _is_time(variable: Any) -> bool:
     )
 
 
-def measured(variables: Mapping[Any, Any]) -> list[Any]:
-    """The names of the measurements: not coordinates, bounds, times, masks, flags or classes."""
-    referred = {
+def _referred(variables: Mapping[Any, Any], attributes: Sequence[str]) -> set[str]:
+    return {
         word.rpartition("/")[2]
         for variable in variables.values()
-        for attribute in _REFERENCES
+        for attribute in attributes
         for word in str(_said(variable).get(attribute, "")).split()
         if not word.endswith(":")
     }
+
+
+def coordinates(variables: Mapping[Any, Any]) -> list[Any]:
+    """The names of the numbers that say where and when the others are."""
+    referred = _referred(variables, _PLACES)
+    return [
+        name
+        for name, variable in variables.items()
+        if variable.dtype.kind in "iuf"
+        and (name in variable.dims or str(name).rpartition("/")[2] in referred)
+    ]
+
+
+def measured(variables: Mapping[Any, Any]) -> list[Any]:
+    """The names of the measurements: not coordinates, bounds, times, masks, flags or classes."""
+    referred = _referred(variables, _REFERENCES)
     return [
         name
         for name, variable in variables.items()

@@ -18,7 +18,7 @@ from fastktd.io.content import Content, usable_nodata
 from fastktd.io.limits import Admit
 from fastktd.io.netcdf.variables import Variable
 from fastktd.keywords import Restoring
-from fastktd.problem.datasets import described_by_cf, measured
+from fastktd.problem.datasets import coordinates, described_by_cf, measured
 from fastktd.problem.parts import Part, Split
 from fastktd.runtime.arrays import Array
 from fastktd.tasks.task import Task
@@ -135,6 +135,16 @@ class Opened(Archive):
         shutil.copyfile(self._path, path)
         with self._version.editing(path) as editor:
             yield partial(self._put, editor)
+
+    @contextmanager
+    def std_to(self, path: Path, suffix: str) -> Iterator[Put]:
+        from fastktd.io.netcdf.creating import add, created  # plain HDF5 needs no netCDF4 else
+
+        def put(name: str, content: Content) -> None:
+            add(file, name, self.arrays[name], content.data, derived=True)
+
+        with created(path, {name: self._all[name] for name in coordinates(self._all)}) as file:
+            yield put
 
 
 def read(path: Path, variable: str | None, admit: Admit) -> Content:

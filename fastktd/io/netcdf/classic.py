@@ -15,18 +15,18 @@ from fastktd.runtime.arrays import Array
 from fastktd.runtime.forks import fork_safe
 
 _READ_AHEAD = 1 << 14  # bytes
-_LOCK = fork_safe()  # the C library is not safe for threads, even on different files
+LOCK = fork_safe()  # the C library is not safe for threads, even on different files
 
 
 @contextmanager
 def _opened(path: Path, mode: Literal["r", "r+"]) -> Iterator[Any]:
-    with _LOCK:
+    with LOCK:
         file = netCDF4.Dataset(path, mode)
         file.set_auto_maskandscale(False)
     try:
         yield file
     finally:
-        with _LOCK:
+        with LOCK:
             file.close()
 
 
@@ -52,14 +52,14 @@ def _check_whole(path: Path, file: Any) -> None:
 
 
 def _read(variable: Any, region: Any) -> Array:
-    with _LOCK:
+    with LOCK:
         return variable[region]
 
 
 @contextmanager
 def variables(path: Path) -> Iterator[dict[str, Variable]]:
     with _opened(path, "r") as file:
-        with _LOCK:
+        with LOCK:
             _check_whole(path, file)
             found = {}
             for name, v in file.variables.items():
@@ -79,11 +79,11 @@ class Editor:
         """Nothing to do: every value has a fixed place."""
 
     def write(self, name: str, region: Any, values: Array) -> None:
-        with _LOCK:
+        with LOCK:
             self._file[name][region] = values
 
     def set(self, name: str, attribute: str, value: Array) -> None:
-        with _LOCK:
+        with LOCK:
             self._file[name].setncattr(attribute, value)
 
 

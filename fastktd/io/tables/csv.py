@@ -15,7 +15,15 @@ from fastktd.io.content import Content
 from fastktd.io.limits import Admit
 from fastktd.io.tables import as_content, places_of, rounded
 from fastktd.io.tables.cells import Cells
-from fastktd.io.tables.numbers import GAPS, NUMERAL, decimal_mark, evenly, notation, parsed
+from fastktd.io.tables.numbers import (
+    GAPS,
+    NUMERAL,
+    decimal_mark,
+    evenly,
+    notation,
+    notation_of_std,
+    parsed,
+)
 from fastktd.kernels.cells import plain_numbers
 from fastktd.problem.frames import changed
 from fastktd.runtime.arrays import Array, Bools
@@ -197,7 +205,10 @@ def write(path: Path, content: Content, suffix: str) -> list[str]:
         known = np.isfinite(before) & (
             before != (np.nan if content.nodata is None else content.nodata)
         )
-        if new.any() and known.any():  # a column with nothing in it stays so
+        if content.is_std:
+            np.copyto(values[column], after, where=np.isfinite(after))
+            columns[column] = places[column], *notation_of_std(after)
+        elif new.any() and known.any():  # a column with nothing in it stays so
             models = cells.texts(evenly(rows[known]) + places[column])
             decimals, letter = notation(models, mark, np.abs(after).max(initial=0, where=new))
             after = after if letter else rounded(after, decimals, content.nodata)

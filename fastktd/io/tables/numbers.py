@@ -85,6 +85,14 @@ def notation(models: pa.Array, mark: str, largest: float) -> tuple[int, int]:
     return decimals, 0
 
 
+def notation_of_std(std: Array) -> tuple[int, int]:
+    """As `notation`: enough decimals for three digits of the least of `std` that is not zero."""
+    least = np.min(std, initial=100, where=std > 0)
+    decimals = 2 - math.floor(math.log10(least))
+    digits = decimals + math.log10(np.max(std, initial=1, where=std > 0))
+    return (2, ord("e")) if digits > _SURE_DIGITS else (decimals, 0)
+
+
 def evenly(rows: Array, count: int = _SAMPLE) -> Array:
     """At most `count` of `rows`, from all over."""
     return rows[:: len(rows) // count + 1]

@@ -1,5 +1,6 @@
 """Parquet, through PyArrow. The schema, its metadata, the codecs and the row groups are kept."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -50,13 +51,27 @@ def _as_type(values: Array, kind: pa.DataType, nodata: float | None) -> pa.Array
     return pa.array(rounded(values.clip(-largest, largest), kind.scale, nodata)).cast(kind)
 
 
+def _without_pandas_types(table: pa.Table, places: Sequence[int]) -> pa.Table:
+    """Or pandas would read the columns at `places` as the types that they had."""
+    if not (stated := table.schema.pandas_metadata):
+        return table
+    names = {table.field(place).name for place in places}
+    stated["columns"] = [each for each in stated["columns"] if each["field_name"] not in names]
+    return table.replace_schema_metadata(table.schema.metadata | {b"pandas": json.dumps(stated)})
+
+
 def write(path: Path, content: Content, suffix: str) -> list[str]:
     (table, metadata), places, old = content.native
     for place, before, after in zip(places, old.T, content.data.T, strict=True):
         rows, field = changed(before, after), table.field(place)
+        if content.is_std:
+            table = table.set_column(place, field.name, pa.array(after, from_pandas=True))
+            continue
         new = _as_type(after[rows], field.type, content.nodata)
         column = pc.replace_with_mask(table.column(place).combine_chunks(), pa.array(rows), new)
         table = table.set_column(place, field, column)
+    if content.is_std:
+        table = _without_pandas_types(table, places)
     groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
     chunks = [groups[0].column(number) for number in range(metadata.num_columns)]
     layout = {

@@ -44,9 +44,9 @@ def write(path: Path, content: Content, suffix: str) -> list[str]:
             with opened(native.path) as old, opened(path) as new:
                 notes += creating.lost_tags(old.pages.first, new.pages.first)
         return notes
-    if native is None:
+    if native is None or (content.is_std and (content.colours or not native.alone)):
         return creating.create(path, content, None, None)
-    if content.data.dtype != native.dtype:
+    if content.data.dtype != native.dtype or content.is_std:
         with opened(native.path) as file:
             notes = creating.create(path, content, file, file.series[native.series])
         with opened(path, "r+") as file:
