@@ -7,7 +7,15 @@ from fastktd.methods.registry import METHODS
 from fastktd.runtime import forks  # noqa: F401  (it must see the first lazy import)
 
 if TYPE_CHECKING:
-    from fastktd.api import complete, deconvolve, denoise, enhance, estimate_noise, holdout_error
+    from fastktd.api import (
+        complete,
+        deconvolve,
+        denoise,
+        enhance,
+        estimate_noise,
+        find_spikes,
+        holdout_error,
+    )
     from fastktd.imputer import Imputer as Imputer
     from fastktd.methods.grouped import Grouped
     from fastktd.methods.ktd import KTD
@@ -28,6 +36,7 @@ __all__ = [
     "denoise",
     "enhance",
     "estimate_noise",
+    "find_spikes",
     "holdout_error",
 ]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from numpy.typing import ArrayLike
 
@@ -19,9 +19,10 @@ from fastktd.running import run, sample_of
 from fastktd.runtime.progress import reporting
 from fastktd.runtime.threads import budget
 from fastktd.tasks.deconvolving import Deconvolving
-from fastktd.tasks.denoising import Denoising
+from fastktd.tasks.denoising import Denoising, denoising
 from fastktd.tasks.enhancing import DEFAULT_GAIN, Enhancing
 from fastktd.tasks.filling import Filling
+from fastktd.tasks.finding import Finding
 from fastktd.tasks.noisy_filling import completing
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ def complete(
     bounds: Bounds | Mapping[Any, Bounds] | None = None,
     return_std: bool = False,
     texture: bool = False,
+    despike: bool | Literal["auto"] = "auto",
+    destripe: bool | int | str = False,
     method: str | Filler = "auto",
     quality: Quality = DEFAULT_QUALITY,
     **keywords: Unpack[Restoring],
@@ -64,6 +67,11 @@ def complete(
     texture : bool
         Give wide holes believable detail, copied from round them, for pictures that people look
         at. That detail was never there, so it is not for measurements.
+    despike : bool or "auto"
+        As in `denoise`. Without `sigma`, "auto" changes no observed entry: it only keeps spikes
+        out of the fills.
+    destripe : bool, int or str
+        As in `denoise`. It changes observed entries.
     {description}
     method : {{"auto", "grouped", "lowrank", "ktd", "lrd"}} or settings such as ``KTD(...)``
         "auto" tries "grouped" and "lowrank" on hidden entries, and blends them if that pays.
@@ -91,7 +99,15 @@ def complete(
     array([2., 2., 2., 2.])
     """
     task = completing(
-        method, quality, sigma, texture, max_gap=max_gap, bounds=bounds, return_std=return_std
+        method,
+        quality,
+        sigma,
+        texture,
+        max_gap=max_gap,
+        bounds=bounds,
+        return_std=return_std,
+        despike=despike,
+        destripe=destripe,
     )
     return run(task, data, keywords)
 
@@ -103,6 +119,8 @@ def denoise(
     *,
     strength: float = 1.0,
     rician: bool = False,
+    despike: bool | Literal["auto"] = "auto",
+    destripe: bool | int | str = False,
     method: str | Denoiser = "auto",
     quality: Quality = DEFAULT_QUALITY,
     **keywords: Unpack[Restoring],
@@ -123,6 +141,12 @@ def denoise(
     rician : bool
         The data is the magnitude of complex numbers, as in MRI: take off the bias that noise
         gives it. `sigma` is then that of the real or the imaginary part.
+    despike : bool or "auto"
+        True replaces what `find_spikes` finds. "auto" replaces only salt and pepper; a lone point
+        may be a star, so it stays, and is kept from its neighbours. False looks for nothing.
+    destripe : bool, int or str
+        Remove offsets that a whole row or column shares. True tries both. Or give the axis that
+        the stripes run along: 0 for a picture's columns.
     {description}
     method : {{"auto", "grouped", "lowrank", "lrd"}} or settings such as ``LRD(...)``
         "auto" is "lowrank" for data with unordered axes, and otherwise "grouped".
@@ -142,7 +166,42 @@ def denoise(
     >>> bool(fastktd.denoise(noisy).std() < 0.3)
     True
     """
-    return run(Denoising(method, quality, sigma, strength, rician), data, keywords)
+    task = denoising(
+        method=method,
+        quality=quality,
+        sigma=sigma,
+        strength=strength,
+        rician=rician,
+        despike=despike,
+        destripe=destripe,
+    )
+    return run(task, data, keywords)
+
+
+@public
+def find_spikes(data: ArrayLike, **keywords: Unpack[Measuring]) -> Any:
+    """Mark what `despike=True` replaces: hot and dead pixels, cosmic rays, dust and glitches.
+
+    Parameters
+    ----------
+    {data}
+    {description}
+    {threads}
+
+    Returns
+    -------
+    array of bool
+        With the shape and container of `data`; lazy if that is a Dask array. Gaps are False.
+
+    Examples
+    --------
+    >>> import numpy as np, fastktd
+    >>> wave = np.random.default_rng(0).normal(np.sin(np.arange(400) / 20), 0.05)
+    >>> wave[123] += 2
+    >>> np.flatnonzero(fastktd.find_spikes(wave)).tolist()
+    [123]
+    """
+    return run(Finding(), data, {**keywords, "dtype": None, "progress": False})
 
 
 @public

@@ -22,16 +22,17 @@ from fastktd.problem.units import with_units_axis
 from fastktd.runtime.progress import reporting, stages_of
 from fastktd.runtime.threads import budget
 from fastktd.tasks.deconvolving import Deconvolving
-from fastktd.tasks.denoising import Denoising
+from fastktd.tasks.denoising import denoising
 from fastktd.tasks.enhancing import Enhancing
 from fastktd.tasks.filling import Filling
+from fastktd.tasks.finding import Finding
 from fastktd.tasks.noisy_filling import completing, spare_classes
 from fastktd.tasks.task import Task
 from fastktd.tasks.uncertain_filling import UncertainFilling
 
 _TASKS: dict[str, Callable[..., Task]] = {
     "complete": completing,
-    "denoise": Denoising,
+    "denoise": denoising,
     "deconvolve": Deconvolving,
     "enhance": Enhancing,
 }
@@ -96,7 +97,6 @@ def run_parts(task: Task, split: Split, keywords: Restoring, others: Sequence[st
     """
     (parts, join, join_new), results, empty = split, [], []
     names = [part.label for part in parts] + list(others)
-    paired = isinstance(task, UncertainFilling)
     with reporting(keywords["progress"]) as report:
         for part, stage in zip(parts, stages_of(report, len(parts)), strict=True):
             own: Any = {**keywords, **part.description, "progress": keywords["progress"] and stage}
@@ -108,15 +108,21 @@ def run_parts(task: Task, split: Split, keywords: Restoring, others: Sequence[st
                 empty.append(part.label)
                 if str(error) != NOTHING_OBSERVED or len(empty) == len(parts):
                     raise
-                unknown = np.broadcast_to(np.float32("nan"), part.data.shape)
-                results.append(
-                    (part.data, labelled_like(part.data, unknown)) if paired else part.data
-                )
+                results.append(_of_nothing(task, part.data))
     if empty:
         warnings.warn(f"{', '.join(empty)} has no observed entry, and stays as it is", stacklevel=5)
-    if paired:
+    if isinstance(task, UncertainFilling):
         return join([fill for fill, _ in results]), (join_new or join)([std for _, std in results])
-    return join(results)
+    return (join_new or join)(results) if isinstance(task, Finding) else join(results)
+
+
+def _of_nothing(task: Task, data: Any) -> Any:
+    """The result for `data`, which has no observed entry."""
+    if isinstance(task, Finding):
+        return labelled_like(data, np.zeros(data.shape, bool))
+    if isinstance(task, UncertainFilling):
+        return data, labelled_like(data, np.broadcast_to(np.float32("nan"), data.shape))
+    return data
 
 
 def _pair(data: Any, wrap: Callable[[Any], Any], records: Any) -> tuple[Any, Any]:
@@ -124,10 +130,19 @@ def _pair(data: Any, wrap: Callable[[Any], Any], records: Any) -> tuple[Any, Any
     return wrap(records["fill"].copy()), labelled_like(data, records["std"].copy())
 
 
+def _marks(data: Any, marks: Any) -> Any:
+    """A mask of `data`, which is False where that is masked, and not masked itself."""
+    plain = marks.map_blocks(np.ma.getdata) if is_dask(marks) else np.ma.getdata(marks)
+    return labelled_like(data, plain)
+
+
 def _run_whole(task: Task, data: Any, keywords: Restoring, siblings: Sequence[str] = ()) -> Any:
     array, description, wrap = _unwrapped(data, keywords, task)
     if isinstance(task, UncertainFilling):
         wrap = partial(_pair, data, wrap)
+    elif isinstance(task, Finding):
+        wrap = partial(_marks, data)
+    task.repairs.name_axes(getattr(data, "dims", ()))
     if isinstance(task, Filling):
         labels = replace(Labels.of(data), siblings=siblings)
         grid = TimeGrid.of(labels, array.shape)
@@ -161,5 +176,6 @@ def _run_array(task: Task, array: Any, description: Description, keywords: Resto
             problem = task.constraints.applied(
                 problem, tuple(slice(0, n) for n in layout.shape), unseen
             )
+        problem = task.repairs.applied(problem)
         result = task.restored(problem, dtype, report)
         return remasked(array, problem, result, task.replaced(problem))

@@ -95,7 +95,7 @@ def outcome_of(task: Task, content: Content, filled: float | None, notes: Iterab
     if isinstance(task, Denoising | Deconvolving) and task.found_noise:
         levels = task.sigma if isinstance(task.sigma, float) else task.found_noise.sigma
         sigma = tuple((np.atleast_1d(levels) * abs(content.slope)).tolist())
-    return Outcome("done", filled, sigma, tuple(notes), task.findings())
+    return Outcome("done", filled, sigma, tuple(notes), task.findings() | task.repairs.findings())
 
 
 def restore(

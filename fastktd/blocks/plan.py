@@ -1,5 +1,6 @@
 """A task settled once for a whole array, and its work on one block."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -39,7 +40,8 @@ class Plan:
         with budget(threads):
             sample = source.sample(with_gaps=isinstance(task, Filling))
             spare_classes(task, sample)
-            overlap = task.settle(sample)
+            sample = task.repairs.applied(sample, math.prod(layout.shape))
+            overlap = task.repairs.widened(task.settle(sample), sample)
         margin = tuple(
             length
             if overlap is None or axis == layout.channel_axis
@@ -86,10 +88,11 @@ class Plan:
         scaling = self.scaling.within(self.layout.inner_region(block.padded))
         shared = replace(scaling, nonnegative=nonnegative) if self.divisible else None
         problem = prepare(**piece, scaling=shared)
-        posed = problem
         if overview and isinstance(self.task, Filling):
             unseen = overview.unseen_in(problem, block.padded)
-            posed = problem = self.task.constraints.applied(problem, block.padded, unseen)
+            problem = self.task.constraints.applied(problem, block.padded, unseen)
+        posed = problem = self.task.repairs.applied(problem)
+        if overview and isinstance(self.task, Filling):
             cut_out = shape_of(block.padded) != self.layout.shape
             if cut_out and problem.gaps.any() and not self.task.fills_classes:
                 posed = overview.seeded(problem, block.padded, self.margin)

@@ -126,6 +126,21 @@ max_gap = click.option(
     **_parsed_by("N|DURATION", lambda text: int(text) if text.isdigit() else text),
     help="Leave gaps that are wider than so many entries, or longer than a time such as 6h.",
 )
+despike = click.option(
+    "--despike/--no-despike",
+    default=None,
+    help="Replace hot pixels, cosmic rays and glitches, or look for none. By default only salt "
+    "and pepper goes, where noise is removed.",
+)
+destripe = click.option(
+    "--destripe", is_flag=True, default=None, help="Remove offsets that a row or column shares."
+)
+stripe_axis = click.option(
+    "--stripe-axis",
+    type=int,
+    metavar="AXIS",
+    help="As --destripe, for stripes along this axis alone.",
+)
 
 
 def method(verb: Verb) -> Decorator:

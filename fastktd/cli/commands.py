@@ -53,6 +53,8 @@ def _run(
         given["channel_axis"] = None
     if given.get("missing") == ALPHA:
         given["alpha_is_missing"] = bool(given.pop("missing"))
+    if "stripe_axis" in given:
+        given["destripe"] = given.pop("stripe_axis")
     masks = {name: given.pop(name) for name in list(given) if isinstance(given[name], Mask)}
     given["table"] = {n: given.pop(n) for n in ("columns", "by", "decimal") if n in given}
     own = {name: given.pop(name) for name in Options.__dataclass_fields__ if name in given}
@@ -86,6 +88,9 @@ def _run(
 )
 @click.option("--texture", is_flag=True, default=None, help="Give holes believable detail.")
 @click.option("--fill-collar", is_flag=True, help="Also fill the nodata round a GeoTIFF's scene.")
+@arguments.despike
+@arguments.destripe
+@arguments.stripe_axis
 def complete(**given: Any) -> None:
     """Fill gaps: masked entries, NaN and nodata.
 
@@ -112,6 +117,9 @@ def complete(**given: Any) -> None:
 @click.option(
     "--rician", is_flag=True, default=None, help="Take the noise's bias off MRI magnitudes."
 )
+@arguments.despike
+@arguments.destripe
+@arguments.stripe_axis
 def denoise(**given: Any) -> None:
     """Remove noise.
 

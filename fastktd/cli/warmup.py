@@ -70,6 +70,7 @@ def _calls() -> Iterator[Callable[[], object]]:
     yield lambda: [model.fill(model.fit(rows), rows) for model in (mixture, autoregression)]
     yield partial(fastktd.complete, next(_with_gaps(picture)), method=fastktd.KTD(smoothness=1e-3))
     yield partial(fastktd.denoise, _from_a_sensor())
+    yield partial(fastktd.denoise, picture, despike=True)
     for method in ("lowrank", "lrd"):
         yield partial(fastktd.denoise, picture, method=method)
     for holed in _with_gaps(picture):

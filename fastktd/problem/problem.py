@@ -42,6 +42,9 @@ class Problem:
     bounds: tuple[Doubles, Doubles] | None = None  # the user's own, on fills; they broadcast
     # If it is given, a method may write here how unsure it is of each fill, in scaled units.
     spread: Floats | None = None
+    spared: Bools | None = (
+        None  # measurements that count as ignored, lest they harm their neighbours
+    )
 
     @property
     def unordered(self) -> tuple[int, ...]:
@@ -84,6 +87,7 @@ class Problem:
             data=data,
             bounds=None,
             spread=None if self.spread is None else self.spread[box],
+            spared=None if self.spared is None else self.spared[box],
         )
 
     def filled(self, estimate: Floats, dtype: DTypeLike | None = None) -> Array:

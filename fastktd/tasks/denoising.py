@@ -15,7 +15,8 @@ from fastktd.problem.axes import Layout
 from fastktd.problem.description import Description
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Array, Box, Floats, Shape
-from fastktd.runtime.progress import Report
+from fastktd.runtime.progress import Report, silent
+from fastktd.tasks.repairs import Repairs
 from fastktd.tasks.selection import suited_to
 from fastktd.tasks.task import Task
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 # Under noise of fewer integer steps than this, plain rounding would shift a flat region by a
 # quarter of the noise that was removed, or more.
 _COARSE_STEPS = 2.0
+_PILOT_STRENGTH = 1.5  # enough to flatten the spikes that were missed, so that they stand out
 
 
 @dataclass
@@ -157,3 +159,17 @@ class Denoising(Task):
             return {}
         plain = "white noise" if any(self.found_noise.sigma) else "no noise"
         return {"noise": ", ".join(self.found_noise.traits) or plain}
+
+
+def _pilot(problem: Problem) -> Floats:
+    return Denoising(quality="fast", strength=_PILOT_STRENGTH).estimate(problem, silent)
+
+
+def repairs(despike: Any, destripe: Any, *, fills: bool = False, cleans: bool = True) -> Repairs:
+    """`Repairs` that can call on a denoiser."""
+    return Repairs(despike, destripe, fills, cleans, _pilot)
+
+
+def denoising(*, despike: Any = "auto", destripe: Any = False, **settings: Any) -> Denoising:
+    """The task of `denoise`."""
+    return Denoising(**settings, repairs=repairs(despike, destripe))

@@ -16,7 +16,7 @@ from fastktd.runtime.arrays import Array, Bools, Box, Floats, Shape
 from fastktd.runtime.progress import Report, part
 from fastktd.tasks.classes import is_class_map
 from fastktd.tasks.constraints import Constraints
-from fastktd.tasks.denoising import Denoising
+from fastktd.tasks.denoising import Denoising, repairs
 from fastktd.tasks.filling import Filling
 from fastktd.tasks.task import Task
 from fastktd.tasks.texturing import Texturing
@@ -105,6 +105,8 @@ def completing(
     max_gap: Any = None,
     bounds: Any = None,
     return_std: bool = False,
+    despike: Any = "auto",
+    destripe: Any = False,
 ) -> Filling:
     """The task of `complete`."""
     for name, switch in {"texture": texture, "return_std": return_std}.items():
@@ -118,4 +120,6 @@ def completing(
     plain = UncertainFilling if return_std else Filling
     smooth = plain(method, quality) if sigma is None else NoisyFilling(method, quality, sigma)
     smooth.constraints = Constraints(max_gap, bounds)
-    return Texturing(smooth) if texture else smooth
+    task = Texturing(smooth) if texture else smooth
+    task.repairs = repairs(despike, destripe, fills=True, cleans=sigma is not None)
+    return task

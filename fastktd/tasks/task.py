@@ -6,7 +6,7 @@ sample, it therefore treats every block of an array alike, and no longer changes
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -17,12 +17,14 @@ from fastktd.problem.description import Description
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Array, Bools, Box, Floats, Shape
 from fastktd.runtime.progress import Report
+from fastktd.tasks.repairs import Repairs
 
 
 @dataclass
 class Task(ABC):
     method: Any = "auto"
     quality: Quality = DEFAULT_QUALITY
+    repairs: Repairs = field(default_factory=Repairs, kw_only=True)  # made before it sees a problem
 
     def __post_init__(self) -> None:
         checked_quality(self.quality)

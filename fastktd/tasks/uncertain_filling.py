@@ -103,6 +103,8 @@ class UncertainFilling(Filling):
     def _std(self, problem: Problem, estimate: Floats) -> Floats:
         """In scaled units; 0 where observed, and NaN where nothing was filled."""
         std = np.where(problem.observed, np.float32(0), np.float32("nan"))
+        if problem.spared is not None:
+            std[problem.spared] = 0
         for core, box, inner in tiles_with_halos(estimate.shape, _TILE_ENTRIES, _HALO):
             if problem.gaps[core].any():
                 assert self._errors

@@ -1,0 +1,1 @@
+"""Damage that is not noise: spikes, blots and stripes."""

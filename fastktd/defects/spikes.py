@@ -1,0 +1,130 @@
+"""Spikes: entries that neither their neighbours nor the noise can account for.
+
+An entry is either Student's t about a prediction from the others, with a scale from the errors
+round it, or a spike, whose value has nothing to do with them. EM fits the predictions, the scales
+and the share of spikes at each value. Data without spikes drives that share to nothing.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastktd.defects import prediction
+from fastktd.defects.frames import quantiles, sides_of
+from fastktd.kernels.convolution import gaussian_taps
+from fastktd.numerics.interpolation import guess
+from fastktd.problem.axes import MOST_COLOURS
+from fastktd.problem.sampling import probes
+from fastktd.runtime.arrays import Array, Bools, Floats
+
+_FREEDOM = 9  # of Student's t
+# Each round's factor on the scale. Spikes hide each other, so early rounds suspect more.
+_DOUBTS = (1.0, 1.05, 1.1, 1.15, 1.2)
+_DENOISED_DOUBTS, _COMMON = (1.2, 1.2), 0.01  # the rounds that follow, above this share of spikes
+_FIRST_SCALE = 0.25  # before any regression: this share of the neighbours' interquartile range
+_WIDTH, _USUAL = 1.5, 0.01  # of the surroundings that give a scale; the whole series' weight in it
+_DOME = 0.2  # the error to expect on a peak, as a share of its neighbours' rise
+_JUMPS = 0.05  # the weight of each one-sided prediction in a signal
+_VAGUEST = 1 / 40  # the least probability of the bin that a prediction points to
+_FINEST = 1e-3  # no scale is below this share of the series' range
+_FARTHEST = 1e6  # in ranges; keeps squares finite
+
+# The histogram of spikes has bins even in arsinh(value / range), and so reaches any value.
+_BINS, _BINS_PER_RANGE, _SMOOTHING = 1024, 64, 20
+_BROAD = np.exp(-np.abs(np.arange(_BINS) - _BINS / 2) / (2 * _BINS_PER_RANGE))
+_BROAD /= _BROAD.sum()
+_FIRST_SHARE, _LEAST_SHARE, _BROAD_SHARE = 0.02, 1e-5, 0.1
+# A bin this many times fuller than those round it is a stuck value, and is not smoothed.
+_PEAKED = 3
+_EM_STEPS, _EM_PROBES = 8, 1 << 15
+
+
+def _student(error: Floats, variance: Floats) -> Floats:
+    """The density, over that at its peak."""
+    tail = 1 + np.minimum(error * error / (_FREEDOM * variance), np.float32(1e6))
+    return np.exp(np.log(tail) * (-(_FREEDOM + 1) / 2))
+
+
+def _shares(bins: Array, fits: Floats) -> Floats:
+    """The share of entries that are spikes in each bin. `fits` is their likelihood if not."""
+    shares, taps = _BROAD * _FIRST_SHARE, gaussian_taps(_SMOOTHING)
+    for _ in range(_EM_STEPS):
+        counts = np.bincount(bins, shares[bins] / (shares[bins] + fits), _BINS)
+        stuck = np.maximum(counts - _PEAKED * np.convolve(counts, taps, "same") - 1, 0)
+        smooth = np.convolve(counts - stuck, taps, "same")
+        counts = stuck + smooth + _BROAD_SHARE * (_BROAD * smooth.sum() - smooth)
+        shares = counts / max(bins.size, 1) + _BROAD * _LEAST_SHARE
+    return shares.astype(np.float32)
+
+
+def _standardised(frames: Floats, observed: Bools, step: float) -> tuple[Floats, Floats, Floats]:
+    """Each series as (value − middle) / range, with that middle and range."""
+    low, middle, high = quantiles(frames, observed, 0.1, 0.5, 0.9)
+    values = (frames - middle) * observed
+    widest = np.abs(values).max((1, 2, 3), keepdims=True, initial=max(step, 1e-20))
+    unit = np.where(high > low, high - low, widest)
+    return np.clip(values / unit, -_FARTHEST, _FARTHEST), middle, unit
+
+
+def _scale(errors: Floats, weights: Floats) -> Floats:
+    """The mean absolute error round each entry."""
+    sizes = np.abs(errors)
+    (usual,) = quantiles(sizes, weights > 0.5, 0.5)
+    sums = prediction.round_about(sizes * weights, _WIDTH) + _USUAL * usual
+    return sums / (prediction.round_about(weights, _WIDTH) + _USUAL)
+
+
+def chances(
+    frames: Floats,
+    observed: Bools,
+    step: float,
+    certain: Bools,
+    possible: Bools,
+    denoise: Callable[[Floats], Floats],
+) -> tuple[Floats, Floats]:
+    """The probability that each entry is a spike, and the value to expect there if it is.
+
+    `step` is that of whole numbers, or 0. The `certain` entries are spikes, and only `possible`
+    ones can be. Where spikes are common, `denoise` makes the last predictions.
+    """
+    values, middle, unit = _standardised(frames, observed, step)
+    bins = np.clip(np.arcsinh(values) * _BINS_PER_RANGE + _BINS / 2, 0, _BINS - 1).astype(np.int16)
+    widths = np.sqrt(1 + values * values) / _BINS_PER_RANGE
+    least = np.square(np.maximum(step / 2 / unit, _FINEST))
+    picked = probes(values.size, _EM_PROBES)
+    picked = picked[observed.ravel()[picked]]
+
+    def judged(mended: Floats, expected: Floats, variance: Floats) -> Floats:
+        error, rise = values - expected, _DOME * prediction.dome(mended)
+        variance += np.square(rise) * (rise * error > 0) + least
+        fits = _student(error, variance)
+        if frames.shape[2] == 1:  # beside a jump, an entry agrees with one side only
+            for level in prediction.on_either_side(values):
+                fits += _JUMPS * _student(values - level, variance)
+        # A vague prediction, as beside a bright star, is no reason to think an entry a spike.
+        fits *= np.maximum(widths / np.sqrt(2 * np.pi * variance), _VAGUEST)
+        np.copyto(fits, np.inf, where=~possible)
+        np.copyto(fits, 0, where=certain)
+        spike = _shares(bins.ravel()[picked], fits.ravel()[picked]).take(bins)
+        return spike / (spike + fits)
+
+    trusted = observed & ~certain
+    mended = values if trusted.all() else guess(values * trusted, trusted, sides_of(frames))
+    low, expected, high = prediction.among_neighbours(mended)
+    spread = np.square((high - low) * _FIRST_SCALE)
+    chance = judged(mended, expected, spread + quantiles(spread, observed, 0.5)[0] / 2)
+    del low, high, spread
+    for number, doubt in enumerate(_DOUBTS + _DENOISED_DOUBTS):
+        weights = (1 - chance) * observed
+        mended = expected + weights * (values - expected)
+        if number < len(_DOUBTS):
+            # A pixel that is hot in every channel or frame must be caught before they vouch for it.
+            guides = prediction.guides_for(mended) if number else []
+            expected = prediction.predicted(mended, weights, guides)
+            del guides
+        elif len(frames) <= MOST_COLOURS and chance.ravel()[picked].sum() > _COMMON * picked.size:
+            expected = (denoise(mended * unit + middle) - middle) / unit
+        else:  # bands vouch for each other, and rare spikes stand out without a denoiser
+            break
+        chance = judged(mended, expected, np.square(doubt * _scale(values - expected, weights)))
+    return chance, expected * unit + middle
