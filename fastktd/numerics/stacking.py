@@ -127,5 +127,5 @@ def blended(fills: Floats, weights: Floats, misses: Floats) -> Floats:
     """
     shares = weights.mean(1)
     usual = np.square(misses - shares @ misses).mean(1, keepdims=True) + np.float32(_ROUNDING)
-    weights = weights / (1 + np.square(fills - shares @ fills) / (_STRAY**2 * usual))
-    return (weights * fills).sum(0) / weights.sum(0)
+    trust: Array = weights / (1 + np.square(fills - shares @ fills) / (_STRAY**2 * usual))
+    return (trust * fills).sum(0) / trust.sum(0)

@@ -135,7 +135,7 @@ def selected(method: str | Filler, problem: Problem, quality: Quality) -> tuple[
         for window in windows(problem, entries, 1):
             units = unit_axes(window.values, window.observed, window.unordered)
             guest = _GroupedGuest(quality, apart := (*window.unordered, *units))
-            shares, errors = filler("lowrank").trial(window, guest)
+            shares, errors, _ = filler("lowrank").trial(window, guest)
             invited = shares.get("guest", 0) >= _LEAST_SHARE
             if errors and spans < 2 and not apart:
                 invited &= errors["blend"] < _SIGNAL_GAIN * _rival(errors)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fastktd.kernels import autoregression as kernels
+from fastktd.methods.lowrank.stopping import Judge, last_rounds
 from fastktd.runtime.arrays import Array, Bools, Doubles, Floats, Indices, Shape
 
 
@@ -79,7 +80,7 @@ class Unfolding:
         return np.array(tile.transpose(self.axes), dtype, order="C").reshape(-1, self.series)
 
     def tile(self, table: Doubles) -> Floats:
-        return table.reshape(self.shape).transpose(np.argsort(self.axes)).astype(np.float32)
+        return table.reshape(self.shape).transpose(np.argsort(self.axes)).astype(np.float32, "C")
 
 
 class _Power:
@@ -108,32 +109,31 @@ class Autoregression:
     ) -> None:
         """`start` holds the `seen` entries and a first guess at the others."""
         self._unfolding, self._series, self._lags = unfolding, unfolding.series, unfolding.lags
-        self._drift, self._rounds, self._seen = drift, rounds, seen
+        self._drift, self._rounds = drift, rounds
         table, known = self._unfolding.table(start, float), self._unfolding.table(seen, bool)
         self._power = _Power(table, known) if drift.by_level else None
         self._completed = self._power.forward(table) if self._power else table
         self._weights = np.ones(len(table) - self._lags)
         self._random = np.random.default_rng(DRIFTS.index(drift))
+        self._places = np.flatnonzero(~known)
 
-    def try_out(self) -> Floats:
-        return self._averaged(
-            self._unfolding.table(self._seen, bool), self._rounds, self._rounds // 2
-        )
+    def try_out(self, judge: Judge) -> Floats:
+        estimate, self._rounds = judge.settled(self._round, self._rounds)
+        return estimate
 
     def finish(self, values: Floats, observed: Bools) -> Floats:
         table, known = self._unfolding.table(values, float), self._unfolding.table(observed, bool)
         np.copyto(
             self._completed, self._power.forward(table) if self._power else table, where=known
         )
-        return self._averaged(known, (self._rounds + 1) // 2, 0)
+        self._places = np.flatnonzero(~known)
+        return last_rounds(self._round, self._rounds)
 
-    def _averaged(self, known: Bools, rounds: int, skipped: int) -> Floats:
-        places = np.flatnonzero(~known)
-        ends, means = _skyline_ends(places, self._series, self._lags), []
-        for _ in range(rounds):
-            means.append(self._solve(self._learn(), places, ends))
+    def _round(self) -> Floats:
+        places = self._places
+        mean = self._solve(self._learn(), places, _skyline_ends(places, self._series, self._lags))
         table = self._completed.copy()
-        table.ravel()[places] = np.mean(means[skipped:], axis=0)
+        table.ravel()[places] = mean
         return self._unfolding.tile(self._power.backward(table) if self._power else table)
 
     def _windows(self, rows: slice | Indices) -> Doubles:

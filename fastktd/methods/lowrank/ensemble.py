@@ -1,7 +1,7 @@
 """Filling one tile: try every model on hidden entries, and blend those that earn a weight."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -11,6 +11,7 @@ from fastktd.methods.lowrank.autoregression import DRIFTS, Autoregression, Unfol
 from fastktd.methods.lowrank.gaussian import PRIORS, Gaussian
 from fastktd.methods.lowrank.persistence import persistent_axis, persistent_part
 from fastktd.methods.lowrank.polyadic import Polyadic
+from fastktd.methods.lowrank.stopping import Judge
 from fastktd.methods.lowrank.tiles import TileLayout, in_threads
 from fastktd.numerics.cross_validation import gap_size, hidden_entries
 from fastktd.numerics.gap_kinds import gap_kinds
@@ -24,6 +25,8 @@ from fastktd.runtime.progress import Report, part
 _FEWEST_HIDDEN = 4
 # A model that has less weight than this in every series is not worth finishing.
 _LEAST_WEIGHT = 0.05
+# Models are spare if the squared error grows by under this share without them.
+_AFFORDABLE = 0.03
 # Series get weights of their own if they are this long.
 _SHORTEST_SERIES = 64
 # Each model that runs at once holds about 25 copies of the tile.
@@ -48,10 +51,11 @@ class Verdict(NamedTuple):
 
     shares: dict[str, float]  # of the whole fill
     errors: dict[str, float]  # mean squares; "blend" has one too
+    spare: Callable[[], frozenset[str]] = frozenset  # the models that the blend can do without
 
 
 class Model(Protocol):
-    def try_out(self) -> Floats:
+    def try_out(self, judge: Judge) -> Floats:
         """An estimate of the tile, made without its hidden entries."""
 
     def finish(self, values: Floats, observed: Bools) -> Floats:
@@ -66,7 +70,7 @@ class _Direct:
     values: Floats
     seen: Bools
 
-    def try_out(self) -> Floats:
+    def try_out(self, judge: Judge) -> Floats:
         return self.finish(self.values, self.seen)
 
 
@@ -91,7 +95,6 @@ class Ensemble:
         self._models: dict[str, Model] = {}
 
     def _entrants(self, seen: Bools) -> dict[str, Model]:
-        """The slowest come first, so that threads finish together."""
         roster, ordered, values = self._roster, self._ordered, self._values * seen
         start = lasting = rough_fill(values, seen, ordered)
         if values.ndim > 1:
@@ -111,7 +114,7 @@ class Ensemble:
         if unfolding := Unfolding.of(seen, self._layout.ordered_as_given):
             for drift in DRIFTS[: 2 * roster.models - 1]:
                 makers[f"autoregression {drift}"] = partial(
-                    Autoregression, start, seen, unfolding, drift, roster.rounds // 3 + 1
+                    Autoregression, start, seen, unfolding, drift, roster.rounds * 2 // 3
                 )
         if roster.guest:
             makers["guest"] = partial(_Direct, self._by_guest, values, seen)
@@ -142,15 +145,21 @@ class Ensemble:
         if np.count_nonzero(hidden) < _FEWEST_HIDDEN or not seen.any():
             return Verdict({}, {})
         models = self._entrants(seen)
-        tried = _each(lambda model: model.try_out()[hidden], list(models.values()), report)
-        misses = np.array(tried, np.float64) - self._values[hidden]
+        judge = Judge(np.flatnonzero(hidden), self._values[hidden], gap_size(hidden))
+        tried = _each(lambda model: judge.misses(model.try_out(judge)), [*models.values()], report)
+        misses = np.array(tried, np.float64)
         kinds, series = gap_kinds(seen, self._ordered)[hidden], self._series_at(hidden)
         real = gap_kinds(self._observed, self._ordered)[self._gaps]
         wanted = np.flatnonzero(np.bincount(np.concatenate([real, kinds])))
-        table = Errors(misses, kinds, series, gap_size(hidden)).weights(
-            wanted, self._series.size, plain=len(self._ordered)
-        )
-        blend = (table[series, np.searchsorted(wanted, kinds)].T * misses).sum(0)
+        errors = Errors(misses, kinds, series, judge.gap_size)
+        weigh = partial(Errors.weights, series=self._series.size, plain=len(self._ordered))
+        table = weigh(errors, wanted)
+
+        def blend_error(chosen: Bools) -> float:
+            own = table if chosen.all() else weigh(replace(errors, misses=misses[chosen]), wanted)
+            blend = (own[series, np.searchsorted(wanted, kinds)].T * misses[chosen]).sum(0)
+            return float(np.mean(blend**2))
+
         # A row for each model and a column for each real gap.
         weights = table.T.astype(np.float32)[
             :, np.searchsorted(wanted, real), self._series_at(self._gaps)
@@ -161,11 +170,11 @@ class Ensemble:
         self._weights = weights[used] + np.float32(1e-12)
         self._weights /= self._weights.sum(0)
         self._misses = misses[used].astype(np.float32)
+        squares = dict(zip(models, np.square(misses).mean(1).tolist(), strict=True))
         return Verdict(
             dict(zip(models, (sums.sum(1) / real.size).tolist(), strict=True)),
-            dict(
-                zip([*models, "blend"], np.square([*misses, blend]).mean(1).tolist(), strict=True)
-            ),
+            squares | {"blend": blend_error(np.ones(len(models), bool))},
+            partial(_spare, list(models), len(self._ordered), blend_error),
         )
 
     def fill(self, report: Report, spread: Floats | None = None) -> Floats:
@@ -186,6 +195,16 @@ class Ensemble:
             distances[gaps] = (self._weights * np.square(fills - estimate[gaps])).sum(0)
             np.maximum(spread, np.sqrt(self._layout.outward(distances)), out=spread)
         return self._layout.outward(estimate)
+
+
+def _spare(names: list[str], plain: int, error: Callable[[Bools], float]) -> frozenset[str]:
+    """Backward elimination. The first model and the last `plain` ones are cheap, and stay."""
+    kept = np.ones(len(names), bool)
+    allowed = (1 + _AFFORDABLE) * error(kept)
+    for index in range(len(names) - plain - 1, 0, -1):
+        kept[index] = False
+        kept[index] = error(kept) > allowed
+    return frozenset(name for name, stays in zip(names, kept, strict=True) if not stays)
 
 
 def _each(work: Callable[[Model], Floats], models: Sequence[Model], report: Report) -> list[Floats]:

@@ -14,8 +14,10 @@ import numpy as np
 
 from fastktd.methods.lowrank import bases
 from fastktd.methods.lowrank.bases import Factor
+from fastktd.methods.lowrank.stopping import Judge, last_rounds
 from fastktd.methods.lowrank.tiles import DENSE_SIDE
-from fastktd.problem.series import others
+from fastktd.problem.sampling import probes
+from fastktd.problem.series import others, sums
 from fastktd.runtime.arrays import Bools, Floats, Shape
 
 
@@ -38,13 +40,14 @@ PRIORS = (
 _WHITENING = 0.7
 # Variances below this share of the data's are lost in float32 products.
 _FLOOR = 1e-7
-# A larger tile gets fewer rounds: its draws are steadier, and need less averaging.
-_FULL_ROUNDS_UP_TO = 1 << 18
-# Conjugate-gradient steps in each solve. The mean starts from the last round's.
-_STEPS = 6
+# Conjugate-gradient steps in each solve. Many scattered gaps are well conditioned, and need few.
+_STEPS, _FEW_STEPS = 6, 3
 # The preconditioner is the posterior's spectrum to this power, and the prior's to the rest: the
 # former comes from an unfinished solve, and so is too low where steps are needed most.
 _POSTERIOR_SHARE = 0.8
+_PROBES = 1 << 13
+# A series' roughness borrows so many pairs of neighbours from all series, and has this floor.
+_BORROWED_PAIRS, _SMOOTHEST = 20, 0.1
 
 
 def _learnt_axes(shape: Shape, stationarity: list[float], ordered: Collection[int]) -> list[int]:
@@ -60,6 +63,23 @@ def _learnt_axes(shape: Shape, stationarity: list[float], ordered: Collection[in
 
 def _whitening(powers: np.ndarray) -> Floats:
     return ((powers / (powers.max() or 1) + _FLOOR) ** (-_WHITENING / 2)).astype(np.float32)
+
+
+def _roughness(values: Floats, seen: Bools, ordered: Collection[int]) -> Floats:
+    """How much each series changes from one entry to the next, relative to the others.
+
+    In these units the series' own noise is about equal, so one basis suits signal and noise alike.
+    """
+    unordered = [axis for axis in range(values.ndim) if axis not in ordered]
+    if not (ordered and unordered):
+        return np.ones((), np.float32)
+    before, after = ((slice(None),) * max(ordered) + (s,) for s in (slice(-1), slice(1, None)))
+    pairs = seen[before] & seen[after]
+    changes = sums(np.abs(values[after] - values[before]) * pairs, unordered[0])
+    counts = sums(pairs, unordered[0])
+    usual = (changes.sum() + _FLOOR) / (counts.sum() + 1)
+    relative = (changes / usual + _BORROWED_PAIRS) / (counts + _BORROWED_PAIRS)
+    return np.maximum(relative, _SMOOTHEST).astype(np.float32)
 
 
 class Gaussian:
@@ -79,40 +99,35 @@ class Gaussian:
         ]
         self._whitening: dict[int, Floats] = {}
         self._width = prior.width
-        self._rounds = max(round(rounds * min(_FULL_ROUNDS_UP_TO / start.size, 1)), 2)
+        self._rounds = rounds
         self._random = np.random.default_rng(PRIORS.index(prior))
-        self._mean, self._error = start.copy(), np.zeros_like(start)
+        self._scales = _roughness(start, seen, ordered)
+        self._mean, self._error = start / self._scales, np.zeros_like(start)
         self._unknown = (~seen).astype(np.float32)
+        self._filters: tuple[Floats, Floats] | None = None  # the precision and the preconditioner
 
-    def try_out(self) -> Floats:
-        rounds = self._rounds * 3 // 5
-        return self._averaged(rounds, rounds // 2)
+    def try_out(self, judge: Judge) -> Floats:
+        self._steps = _FEW_STEPS if judge.gap_size < 2 and judge.patience == 1 else _STEPS
+        estimate, self._rounds = judge.settled(self._round, self._rounds)
+        return estimate
 
     def finish(self, values: Floats, observed: Bools) -> Floats:
         self._unknown = (~observed).astype(np.float32)
-        np.copyto(self._mean, values, where=observed)
-        return self._averaged(self._rounds - self._rounds * 3 // 5, 0)
+        np.copyto(self._mean, values / self._scales, where=observed)
+        return last_rounds(self._round, self._rounds)
 
-    def _averaged(self, rounds: int, skipped: int) -> Floats:
-        total = np.zeros_like(self._mean)
-        for done in range(rounds):
-            self._round()
-            if done >= skipped:
-                total += self._mean
-        return total / np.float32(rounds - skipped)
-
-    def _round(self) -> None:
-        self._error *= self._unknown
-        completed = self._mean + self._error
+    def _round(self) -> Floats:
+        if self._filters:
+            # Drawn among the entries, not the coefficients, whose signs are up to rounding.
+            white = self._random.standard_normal(self._mean.shape, np.float32)
+            self._error = self._solve(self._filtered(white, np.sqrt(self._filters[0])))
         for axis in self._learnt:
-            self._learn_basis(completed, axis)
-        spectrum = self._learn_spectrum(completed)
-        guide, precision = self._preconditioner(spectrum), np.reciprocal(spectrum)
-        self._mean += self._solve(-self._filtered(self._mean, precision), precision, guide)
-        # Drawn among the entries, not the coefficients, whose signs are up to rounding.
-        white = self._random.standard_normal(completed.shape, np.float32)
-        push = self._filtered(white, np.sqrt(precision))
-        self._error = self._solve(push, precision, guide)
+            self._learn_basis(self._mean + self._error, axis)
+        core = bases.forward(self._basis, self._mean)
+        precision = self._learn_spectrum(core)
+        pull = bases.backward(self._basis, core * precision) * self._unknown
+        self._mean -= self._solve(pull)
+        return self._mean * self._scales
 
     def _learn_basis(self, completed: Floats, axis: int) -> None:
         for other, weights in self._whitening.items():
@@ -124,24 +139,24 @@ class Gaussian:
         self._basis[axis] = Factor(vectors.astype(np.float32))
         self._whitening[axis] = np.expand_dims(_whitening(powers), others(completed, axis))
 
-    def _power(self, values: Floats) -> Floats:
-        return bases.smoothed(self._basis, bases.forward(self._basis, values) ** 2, self._width)
-
-    def _learn_spectrum(self, completed: Floats) -> Floats:
-        spectrum = self._power(completed) + np.float32(_FLOOR)
+    def _learn_spectrum(self, core: Floats) -> Floats:
+        """Set the filters from the mean's coefficients and the error's; return the precision."""
+        spectrum = bases.smoothed(self._basis, core**2, self._width) + np.float32(_FLOOR)
+        # The preconditioner is about the spectrum of the gaps' posterior, the system's inverse.
+        if self._filters:
+            errors = bases.forward(self._basis, self._error)
+            posterior = bases.smoothed(self._basis, errors**2, self._width)
+            spectrum += posterior
+            guide = spectrum * np.power(posterior / spectrum + _FLOOR**2, _POSTERIOR_SHARE)
+        else:  # the observed share of the coefficients, the largest, is taken as known
+            sample = spectrum.take(probes(spectrum.size, _PROBES))
+            guide = np.minimum(spectrum, float(np.quantile(sample, self._unknown.mean())))
         for axis, factor in enumerate(self._basis):
             if factor.cosine:
                 powers = spectrum.mean(others(spectrum, axis), keepdims=True)
                 self._whitening[axis] = _whitening(powers)
-        return spectrum
-
-    def _preconditioner(self, spectrum: Floats) -> Floats:
-        """About the spectrum of the gaps' posterior, whose covariance is the system's inverse."""
-        if self._error.any():
-            posterior = self._power(self._error)
-            return spectrum * np.power(posterior / spectrum + _FLOOR**2, _POSTERIOR_SHARE)
-        # With no error drawn yet: the observed share of the coefficients, the largest, is known.
-        return np.minimum(spectrum, float(np.quantile(spectrum, self._unknown.mean())))
+        self._filters = np.reciprocal(spectrum), guide
+        return self._filters[0]
 
     def _filtered(self, values: Floats, gains: Floats) -> Floats:
         """U diag(gains) Uᵀ `values`, at the unknown entries."""
@@ -149,10 +164,12 @@ class Gaussian:
         result *= self._unknown
         return result
 
-    def _solve(self, residual: Floats, precision: Floats, guide: Floats) -> Floats:
+    def _solve(self, residual: Floats) -> Floats:
         """Conjugate gradients from zero, on the unknown entries; overwrites `residual`."""
+        assert self._filters
+        precision, guide = self._filters
         solution, direction, previous = np.zeros_like(residual), np.zeros_like(residual), 1.0
-        for _ in range(_STEPS):
+        for _ in range(self._steps):
             guided = self._filtered(residual, guide)
             size = float(np.vdot(residual, guided))
             direction *= size / previous
@@ -161,7 +178,7 @@ class Gaussian:
             curvature = float(np.vdot(direction, response))
             if not min(size, curvature) > 1e-20:
                 break
-            solution += size / curvature * direction
-            residual -= size / curvature * response
+            solution += np.multiply(direction, size / curvature, out=guided)
+            residual -= np.multiply(response, size / curvature, out=response)
             previous = size
         return solution

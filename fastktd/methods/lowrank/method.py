@@ -10,21 +10,22 @@ from fastktd.methods.lowrank import denoising, filling
 from fastktd.methods.lowrank.ensemble import Guest, Roster, Verdict
 from fastktd.methods.lowrank.gaussian import PRIORS
 from fastktd.methods.protocols import Quality
-from fastktd.numerics.cross_validation import windows
+from fastktd.numerics.cross_validation import gap_size, windows
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Floats, Shape
 from fastktd.runtime.progress import Report
 
 _EFFORT = {
-    "fast": {"models": 1, "rounds": 10},
-    "balanced": {"models": 2, "rounds": 18},
-    "best": {"models": 4, "rounds": 40},
+    "fast": {"models": 1, "rounds": 6},
+    "balanced": {"models": 2, "rounds": 11},
+    "best": {"models": 4, "rounds": 24},
 }
 
 # In a trial among methods the models hurry, and lose little by it.
-_TRIAL_MODELS, _TRIAL_ROUNDS = 1, 7
-# On data this many times a sample's size, models with under this share of its fill are dropped.
-_SAMPLE_ENTRIES, _TIMES_LARGER, _LEAST_SHARE = 1 << 17, 12, 0.1
+_TRIAL_MODELS, _TRIAL_ROUNDS = 1, 4
+# A sample shows which models the data can do without, if it is no more than a quarter of it. It has
+# from the fewest to the most entries here: more for long gaps, or where its cost is a small share.
+_FEWEST_SAMPLED, _MOST_SAMPLED, _TIMES_LARGER, _SMALL_SHARE = 1 << 15, 1 << 17, 4, 1 / 32
 # A block's margin along a lone ordered axis and along others. So many series stay together.
 _LONE_MARGIN, _BLOCK_MARGIN, _MOST_TOGETHER = 2048, 16, 256
 # Blocks of smaller data are joined. It is under the size of a Dask array's sample.
@@ -81,12 +82,17 @@ class LowRank:
         effort = _EFFORT[quality]
         models, rounds = self.models or effort["models"], self.rounds or effort["rounds"]
         settled = replace(self, models=models, rounds=rounds, _unordered=problem.unordered)
-        if problem.values.size >= _TIMES_LARGER * _SAMPLE_ENTRIES:
-            for window in windows(problem, _SAMPLE_ENTRIES, 1):
-                shares = filling.trial(window, settled._roster()).shares
-                weak = frozenset(name for name, share in shares.items() if share < _LEAST_SHARE)
-                return replace(settled, _dropped=weak)
-        return settled
+        return replace(settled, _dropped=settled._spare(problem))
+
+    def _spare(self, problem: Problem) -> frozenset[str]:
+        size, entries = problem.values.size, _FEWEST_SAMPLED
+        while size >= _TIMES_LARGER * entries:
+            for window in windows(problem, entries, 1):
+                enough = max(_FEWEST_SAMPLED * gap_size(window.gaps) / 2, _SMALL_SHARE * size)
+                if entries >= min(enough, _MOST_SAMPLED):
+                    return filling.trial(window, self._roster()).spare()
+            entries *= 2
+        return frozenset()
 
     def _roster(self) -> Roster:
         assert self.models, "for_filling makes the open choices"

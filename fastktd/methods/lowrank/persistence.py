@@ -6,14 +6,14 @@ import numpy as np
 
 from fastktd.numerics.interpolation import rough_fill
 from fastktd.problem.series import others
-from fastktd.runtime.arrays import Bools, Floats, Shape
+from fastktd.runtime.arrays import Array, Bools, Floats, Shape
 
 _SWEEPS = 3
 # Dates are usually fewer than rows or columns, so where little persists the shortest axis is taken.
 _HEAD_START = 0.3
 
 
-def _means(values: Floats, seen: Bools, axes: Shape) -> tuple[Floats, Floats]:
+def _means(values: Floats, seen: Bools, axes: Shape) -> tuple[Array, Array]:
     counts = seen.sum(axes, np.float32, keepdims=True)
     return (values * seen).sum(axes, keepdims=True) / np.maximum(counts, 1), counts
 

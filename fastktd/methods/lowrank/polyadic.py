@@ -9,12 +9,13 @@ from collections.abc import Collection
 import numpy as np
 
 from fastktd.kernels import lowrank as kernels
+from fastktd.methods.lowrank.stopping import Judge
 from fastktd.runtime.arrays import Bools, Doubles, Floats
 
 # A rank, or a sweep, is worth having if it cuts the mean squared error by this share.
 _RANK_GAIN, _SWEEP_GAIN = 0.05, 0.02
 # Ranks that are tried past the best one; a new term can take a while to find its place.
-_PATIENCE = 3
+_PATIENCE = 2
 _FEWEST_SWEEPS, _MOST_SWEEPS = 3, 100
 # Few entries make slow starts and cheap sweeps: a rank gets about this many entries' worth.
 _ENTRIES_PER_RANK = 50_000
@@ -58,7 +59,7 @@ class Polyadic:
         self._noise = 1.0
         self._random, self._scratch = np.random.default_rng(0), kernels.scratch()
 
-    def try_out(self) -> Floats:
+    def try_out(self, judge: Judge) -> Floats:
         self._use(self._seen)
         best, misses = (math.inf, self._factors, 0), 0
         while self._rank < self._max_rank and misses < _PATIENCE and best[0] > _EXACT:
@@ -85,7 +86,7 @@ class Polyadic:
             self._orders.append((order, np.concatenate([[0], np.cumsum(counts)])))
 
     def _grow(self) -> None:
-        rank = min(self._rank + 1 + self._rank // 4, self._max_rank)
+        rank = min(self._rank + 1 + self._rank // 2, self._max_rank)
         new = self._random.standard_normal((len(self._factors), rank - self._rank))
         new[self._spans[0]] = 0
         self._factors[:, self._rank : rank], self._rank = new, rank
