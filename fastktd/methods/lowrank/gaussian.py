@@ -40,6 +40,8 @@ PRIORS = (
 _WHITENING = 0.7
 # Variances below this share of the data's are lost in float32 products.
 _FLOOR = 1e-7
+# A larger tile gets fewer rounds: it learns more in each.
+_FULL_ROUNDS_UP_TO = 1 << 18
 # Conjugate-gradient steps in each solve. Many scattered gaps are well conditioned, and need few.
 _STEPS, _FEW_STEPS = 6, 3
 # The preconditioner is the posterior's spectrum to this power, and the prior's to the rest: the
@@ -99,7 +101,7 @@ class Gaussian:
         ]
         self._whitening: dict[int, Floats] = {}
         self._width = prior.width
-        self._rounds = rounds
+        self._rounds = round(rounds * min(_FULL_ROUNDS_UP_TO / start.size, 1))
         self._random = np.random.default_rng(PRIORS.index(prior))
         self._scales = _roughness(start, seen, ordered)
         self._mean, self._error = start / self._scales, np.zeros_like(start)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastktd.numerics.interpolation import rough_fill
+from fastktd.numerics.interpolation import blur, rough_fill
 from fastktd.problem.series import others
 from fastktd.runtime.arrays import Array, Bools, Floats, Shape
 
 _SWEEPS = 3
+_WIDTHS = (8, 4, 2)
 # Dates are usually fewer than rows or columns, so where little persists the shortest axis is taken.
 _HEAD_START = 0.3
 
@@ -39,4 +40,10 @@ def persistent_part(values: Floats, seen: Bools, axis: int, ordered: Sequence[in
     for _ in range(_SWEEPS):
         levels, sizes = _means(values - profile, seen, others(values, axis))
         profile, counts = _means(values - levels, seen, (axis,))
+    # Where the slices that saw it change, their mean would have a seam. Their own broad patterns
+    # are therefore taken off.
+    for width in _WIDTHS if rest else ():
+        broad = blur((values - levels - profile) * seen, width, rest)
+        broad /= blur(seen.astype(np.float32), width, rest) + np.float32(1e-6)
+        profile = _means(values - levels - broad, seen, (axis,))[0]
     return rough_fill(profile, counts > 0, rest) + rough_fill(levels, sizes > 0, ordered)
