@@ -11,6 +11,8 @@ from fastktd.runtime.arrays import Array, Doubles, Floats
 _NEXT_KIND = 0.3
 # So many gaps' worth of evidence are borrowed from all kinds of gap, and from all series.
 _FROM_KINDS, _FROM_SERIES = 10, 50
+# So many gaps can show that a series does as well by interpolation alone.
+_FEWEST_ALONE = 6
 # Squared errors past this many times their mean count less than in full, as in Huber's loss.
 _HEAVY = 4
 # The models' errors are taken to be independent for so many gaps' worth of evidence, which keeps
@@ -62,7 +64,7 @@ class Errors:
         """
         products, entries = self._products(kinds, series)
         size = self._sizes(kinds)[:, None, None]
-        own, enough = products, (entries / size)[..., 0, 0] >= _FROM_KINDS
+        own, enough = products, (entries / size)[..., 0, 0] >= _FEWEST_ALONE
         if series > 1:
             borrowed = np.minimum(_FROM_SERIES * size, entries.sum(0))
             products, entries = (
@@ -72,7 +74,7 @@ class Errors:
         identity = np.eye(len(self.misses))
         products = products + identity * _NEGLIGIBLE * entries
         weights = best_blend(products * (1 + identity * _CAUTION / (1 + entries / size)))
-        chance = 1 / np.sqrt(1 + entries / size)[..., 0, 0]
+        chance = np.sqrt(2 / (1 + entries / size))[..., 0, 0]  # a mean square's standard error
         # A series with evidence enough, such as a meter among rough ones, is also judged alone.
         for judged, counts in ((products, True), (own, enough)) if plain else ():
             errors = np.diagonal(judged, 0, -2, -1)[..., -plain:]
