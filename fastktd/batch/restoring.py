@@ -17,8 +17,10 @@ from fastktd.problem.masks import integer_range
 from fastktd.problem.problem import numeric
 from fastktd.runtime.arrays import Array, Bools
 from fastktd.runtime.progress import Report
+from fastktd.tasks.classes import Classes
 from fastktd.tasks.deconvolving import Deconvolving
 from fastktd.tasks.denoising import Denoising
+from fastktd.tasks.selection import filler
 from fastktd.tasks.task import Task
 
 HOW_TO_MARK_GAPS = (
@@ -66,8 +68,23 @@ def _clipped(content: Content, masks: dict[str, Bools], dtype: np.dtype) -> list
     return [f"clipped {100 * share:.3g}% of its values to the range of {dtype}"] if share else []
 
 
+def _for_classes(verb: str, keywords: dict[str, Any]) -> dict[str, Any]:
+    """`keywords` for a file that says it holds classes: no number may be made up."""
+    plain = not {"sigma", "texture", "despike", "destripe"} & keywords.keys()
+    if plain and keywords.get("method", "auto") == "auto":
+        if verb == "complete":
+            return keywords | {"method": Classes(filler("grouped"))}
+        if verb == "denoise":
+            return keywords | {"sigma": 0}
+    raise ValueError(
+        "it is a map of classes, not of measured values, so only its gaps can be filled: "
+        "use complete, without --method, --sigma or --texture"
+    )
+
+
 def task_of(content: Content, verb: str, keywords: dict[str, Any]) -> tuple[Task, Restoring]:
     """As `task_for`. Levels are given in the file's real units, and used in its stored ones."""
+    keywords = _for_classes(verb, keywords) if content.is_classes else keywords
     if (sigma := keywords.get("sigma", "auto")) != "auto":
         sigma = sigma.levels(content) if isinstance(sigma, NoiseMap) else sigma
         sigma = np.divide(sigma, abs(content.slope))

@@ -40,6 +40,7 @@ class Content:
     nodata: float | None = None
     masked: Bools | None = None  # the gaps that a mask band marks; it broadcasts to `data`
     is_map: bool = False  # a scene that may lie in a collar of nodata
+    is_classes: bool = False  # its numbers are only names, as in a map of land cover
     georeference: Georeference | None = None
     slope: float = 1.0  # a real value is stored value × slope + intercept
     intercept: float = 0.0

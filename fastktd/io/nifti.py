@@ -34,6 +34,7 @@ def read(path: Path, variable: str | None, admit: Admit) -> Content:
         slope=float(stored.slope),
         intercept=float(stored.inter),
         directions="".join(map(str, nibabel.aff2axcodes(image.affine))) if placed else None,
+        is_classes=image.header.get_intent()[0] in ("label", "neuroname"),
         native=image,
     )
 

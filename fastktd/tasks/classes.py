@@ -1,6 +1,6 @@
 """Maps of classes, such as land cover or a brain's regions, whose numbers are only names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -58,7 +58,7 @@ class Classes:
     patches: Filler
 
     def for_filling(self, problem: Problem, quality: Quality) -> Self:
-        return self
+        return replace(self, patches=self.patches.for_filling(problem, quality))
 
     def fill(self, problem: Problem, report: Report) -> Floats:
         codes = np.unique(problem.values[problem.observed])

@@ -34,6 +34,7 @@ _SIGNAL_GAIN = 0.85
 _MOST_FIELDS, _RELATED = 32, 0.3
 # A series with fewer entries, or on one axis, has too few patches to learn from.
 _SMALLEST_PICTURE = 64 * 64
+_CLASSES = "nearest classes"
 
 
 def suited_to(problem: Problem) -> str:
@@ -118,14 +119,15 @@ def _separately(problem: Problem, axis: int, quality: Quality) -> tuple[Filler, 
 def selected(method: str | Filler, problem: Problem, quality: Quality) -> tuple[Filler, str]:
     """`method` with its choices made, and what "auto" came to."""
     if method != "auto":
-        return filler(method).for_filling(problem, quality), ""
+        name = _CLASSES if isinstance(method, Classes) else ""
+        return filler(method).for_filling(problem, quality), name
     lengths = [problem.values.shape[axis] for axis in problem.ordered]
     spans = sum(length > 1 for length in lengths)
     if problem.unordered and (spans < 2 or math.prod(lengths) < _SMALLEST_PICTURE):
         return filler("lowrank").for_filling(problem, quality), "lowrank"
     grouped = filler("grouped").for_filling(problem, quality)
     if is_class_map(problem):
-        return Classes(grouped), "nearest classes"
+        return Classes(grouped), _CLASSES
     if _needs_no_race(problem, spans):
         return grouped, "grouped"
     invited, guest = True, _GroupedGuest(quality, ())

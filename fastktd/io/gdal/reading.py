@@ -101,6 +101,8 @@ def _overview_factors(raster: Any) -> list[int]:
 
 def _resampling(raster: Any, content: Content) -> str:
     """Averages, unless the overviews hold only the band's own values, as those of classes do."""
+    if content.is_classes:
+        return "nearest"
     if not raster.overviews(1) or content.colours:
         return "average"
     reduced = raster.read(1, out_shape=tuple(-(-n // raster.overviews(1)[0]) for n in raster.shape))

@@ -162,8 +162,6 @@ def _colour_palette(file: Any, page: Any, indices: Array) -> Array | None:
     steps = np.diff(used[:, 0])
     if (used == used[:, :1]).all() and ((steps >= 0).all() or (steps <= 0).all()):
         return None
-    if _is_map(page):
-        raise ValueError("it is a map of classes with a colour table, not of measured values")
     return palette
 
 
@@ -187,6 +185,8 @@ def read(path: Path, variable: str | None, admit: Admit) -> Content:
         _check_whole(file, series)
         data, axes = _samples(path, series, by_gdal), series.axes
         palette = _colour_palette(file, page, data)
+        is_classes = palette is not None and _is_map(page)
+        palette = None if is_classes else palette
         content = Content(
             data,
             channel_axis=next((axes.index(a) for a in "SC" if a in axes), None),
@@ -194,6 +194,7 @@ def read(path: Path, variable: str | None, admit: Admit) -> Content:
             colours=_COLOURS.get(page.photometric),
             white_is_zero=page.photometric == PHOTOMETRIC.MINISWHITE,
             is_map=by_gdal or _is_map(page),
+            is_classes=is_classes,
             orientation=int(page.tags.valueof("Orientation", 1)),
             icc=page.iccprofile,
             dpi=_dpi(page),
