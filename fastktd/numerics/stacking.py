@@ -74,7 +74,9 @@ class Errors:
         identity = np.eye(len(self.misses))
         products = products + identity * _NEGLIGIBLE * entries
         weights = best_blend(products * (1 + identity * _CAUTION / (1 + entries / size)))
-        chance = np.sqrt(2 / (1 + entries / size))[..., 0, 0]  # a mean square's standard error
+        # The standard error of a mean square, and what each fitted weight flatters it by.
+        gaps = 1 + (entries / size)[..., 0, 0]
+        chance = np.sqrt(2 / gaps) + (np.count_nonzero(weights, axis=-1) - 1) / gaps
         # A series with evidence enough, such as a meter among rough ones, is also judged alone.
         for judged, counts in ((products, True), (own, enough)) if plain else ():
             errors = np.diagonal(judged, 0, -2, -1)[..., -plain:]
