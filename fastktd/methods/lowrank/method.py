@@ -37,16 +37,18 @@ class LowRank:
     """For tables: sensors, stations or samples along axes whose order means nothing.
 
     Filling blends Gaussian models with a learnt basis for each axis, a sum of outer products whose
-    rank is grown while it helps, and linear interpolation. Observed entries, hidden in gaps like
-    the real ones, decide the weights. Denoising blends shrinkages in the same kinds of basis, by
-    Stein's unbiased estimate of the error, and uses none of the settings.
+    rank is grown while it helps, vector autoregressions and interpolation. Observed entries, hidden
+    in gaps like the real ones, decide the weights.
+
+    Denoising blends shrinkages in the same kinds of basis, by Stein's unbiased estimate of the
+    error, and uses none of the settings.
 
     Parameters
     ----------
     models : int, optional
         How many Gaussian models are fitted, from 1 to 4. By default it follows `quality`.
     rounds : int, optional
-        How often each learns its covariance anew, 2 or more. By default it follows `quality`.
+        The most rounds of learning for each, 2 or more. By default it follows `quality`.
     max_rank : int
         The most outer products that are tried, from 0 to 32. The Gaussian models have no rank.
 
