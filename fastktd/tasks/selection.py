@@ -105,8 +105,9 @@ def _are_unrelated_fields(problem: Problem, window: Problem, axis: int) -> bool:
     # The correlations of the fields' changes from one entry to the next.
     steps = np.diff(np.moveaxis(window.values, axis, 0).reshape(count, -1))
     signs = np.sign(steps) * (seen.reshape(count, -1)[:, 1:] & seen.reshape(count, -1)[:, :-1])
-    correlations = signs @ signs.T / (np.abs(signs) @ np.abs(signs).T + 1)
-    return bool(np.abs(np.triu(correlations, 1)).max() < _RELATED)
+    # Fields that share few entries cannot show that they are unrelated.
+    pairs = np.abs(signs) @ np.abs(signs).T + 1
+    return bool(np.triu(np.abs(signs @ signs.T) / pairs + pairs**-0.5, 1).max() < _RELATED)
 
 
 def _separately(problem: Problem, axis: int, quality: Quality) -> tuple[Filler, str]:
