@@ -1,74 +1,71 @@
 """Even noise that was then clipped to a range, which pulls means away from the range's ends."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from fastktd.noise.brightness import Bins, increasing
-from fastktd.noise.model import STRAIGHT, Curve, frozen
+from fastktd.noise.brightness import along, increasing
+from fastktd.noise.floor import ratio
+from fastktd.noise.model import Curve, frozen
 from fastktd.runtime.arrays import Doubles, Floats
 
-# An end is a limit if it is this many times as common as the next value, and not rare.
-_PILE = 3
-_PILE_SHARE = 0.002
-_REPEATS = 8  # overlapping tiles may hold one entry this often
-# Some bin must keep this share of its variance. Otherwise small counts would pass for clipping.
-_PLATEAU = 0.75
+_PILE = 3  # an end is a limit if it is this many times as common as the next value
+_PILE_SHARE = 0.005  # and holds this share of the entries
+_DEPTHS = np.linspace(0, 4, 13)  # of a true value inside a limit, in standard deviations
 
 
-def _clipped_moments(
-    true: Doubles, sigma: float, low: float, high: float
-) -> tuple[Doubles, Doubles]:
-    """The mean and variance of clip(true + noise, low, high)."""
-    from scipy.special import ndtr  # slow to import, and seldom needed
-
-    a, b = (low - true) / sigma, (high - true) / sigma
-    at_a, at_b = (np.exp(-0.5 * edge**2) / np.sqrt(2 * np.pi) for edge in (a, b))
-    mean = a * ndtr(a) + b * ndtr(-b) + at_a - at_b
-    square = a**2 * ndtr(a) + b**2 * ndtr(-b) + ndtr(b) - ndtr(a) + a * at_a - b * at_b
-    return true + sigma * mean, sigma**2 * np.maximum(square - mean**2, 0)
+def _moments() -> tuple[Doubles, Doubles]:
+    """The mean and variance of max(depth + unit noise, 0) at each of `_DEPTHS`."""
+    draws = np.linspace(-6, 6, 601)
+    weights = np.exp(-0.5 * draws**2) / np.exp(-0.5 * draws**2).sum()
+    values = np.maximum(_DEPTHS[:, None] + draws, 0)
+    return values @ weights, values**2 @ weights - (values @ weights) ** 2
 
 
-def _limits(entries: Floats) -> tuple[float, float, bool]:
-    """The ends at which entries pile up, and whether any do. Other ends are moved far away."""
-    low, high = float(entries.min()), float(entries.max())
-    piled = []
-    for end, nearest in ((low, np.min), (high, np.max)):
-        rest = entries[entries != end]
-        pile = entries.size - rest.size
-        beside = np.count_nonzero(rest == nearest(rest)) if rest.size else np.inf
-        piled.append(pile > max(_PILE * beside, _PILE_SHARE * entries.size, _REPEATS))
-    span = high - low
-    return low - span * (not piled[0]), high + span * (not piled[1]), any(piled)
+_MEANS, _VARIANCES = _moments()
 
 
-def _unclipping(bins: Bins, channel: int) -> tuple[Curve, Doubles]:
-    """The curve back, and the share of the variance that is left in each bin."""
-    variance = bins.variance[channel]
-    low, high, piled = _limits(bins.entries[channel, :, ::4])
-    if not piled or not variance.all():
-        return STRAIGHT, np.ones_like(variance)
-    level, true = np.median(variance), np.linspace(low, high, 257)
-    for _ in range(6):
-        means, left = _clipped_moments(true, np.sqrt(level), low, high)
-        shares = np.interp(bins.brightness[channel], means, left / level)
-        level = np.median(variance / shares)
-    if shares.max() < _PLATEAU:
-        return STRAIGHT, np.ones_like(variance)
-    sigma = np.sqrt(level)
-    steps = np.minimum(sigma * np.linspace(0, 3, 9), (high - low) / 2)
-    true = np.r_[low + steps, high - steps[::-1]]
-    means, true = increasing(_clipped_moments(true, sigma, low, high)[0], true)
-    back = np.r_[low - sigma, means, high + sigma], np.r_[low, true, high]
-    return Curve(*STRAIGHT[:2], *map(frozen, back)), shares
+@dataclass(frozen=True)
+class Limits:
+    """Where each channel's entries pile up: (channels, 1). An open end is infinitely far."""
 
+    low: Doubles
+    high: Doubles
 
-def unclipped(bins: Bins) -> tuple[Doubles, list[Curve]] | None:
-    """Each channel's variance and curve, if there is clipping and it explains the bins."""
-    curves, shares = zip(*(_unclipping(bins, c) for c in range(len(bins.variance))), strict=True)
-    evened = replace(bins, variance=bins.variance / shares, texture=bins.texture / shares)
-    if all(curve is STRAIGHT for curve in curves) or evened.vary():
-        return None
-    # A bin well above the lowest holds texture.
-    ceiling = (evened.variance * (1 + 4 * bins.error)).min(1)
-    return np.minimum(np.median(evened.variance, axis=1), ceiling), list(curves)
+    @classmethod
+    def of(cls, entries: Floats) -> "Limits | None":
+        ends = []
+        for sign in (1, -1):
+            values = sign * entries[..., :: max(entries.shape[2] // 7, 1)].reshape(len(entries), -1)
+            end = values.min(1, keepdims=True)
+            nearest = np.where(values > end, values, np.inf).min(1, keepdims=True)
+            pile, beside = ((values == v).mean(1, keepdims=True) for v in (end, nearest))
+            piled = pile > np.maximum(_PILE * beside, _PILE_SHARE)
+            ends.append(sign * np.where(piled, end.astype(float), -np.inf))
+        return cls(*ends) if np.isfinite(ends).any() else None
+
+    def showing(self, means: Doubles, sigma: Doubles) -> Doubles:
+        """The share of the variance that clipping leaves where entries average `means`."""
+        depth = ratio(np.minimum(means - self.low, self.high - means), sigma)
+        return np.interp(depth, _MEANS, _VARIANCES)
+
+    def undone(self, curve: Curve, channel: int, sigma: float, share: float) -> Curve:
+        """`curve`, with `share` of the limits' pull taken off on its way back."""
+        low, high = self.low[channel, 0], self.high[channel, 0]
+        near = sigma * _DEPTHS < (high - low) / 2
+        depths, pulls = sigma * _DEPTHS[near], sigma * (_MEANS - _DEPTHS)[near]
+        # Means still nearer to a limit than a true value on it gives are put on the limit.
+        depths, means = np.r_[0, depths], np.r_[-sigma, depths + pulls]
+        means, true = (
+            np.r_[low + means, high - means[::-1]],
+            np.r_[low + depths, high - depths[::-1]],
+        )
+        finite = np.isfinite(means)
+        if not (sigma and finite.any()):
+            return curve
+        means, pulls = means[finite], means[finite] - true[finite]
+        denoised, restored = map(np.array, curve[2:])
+        points = np.unique(np.r_[restored, means, means[0] - sigma, means[-1] + sigma])
+        inward, points = increasing(along(points, restored, denoised), points)
+        back = points - share * np.interp(points, means, pulls)
+        return curve._replace(denoised=frozen(inward), restored=frozen(back))

@@ -1,79 +1,106 @@
-"""Blind estimation: start from white noise, and adopt each richer model only on evidence."""
+"""Blind estimation: fit one smooth model, and trust it as far as the data bears it out."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from fastktd.noise import brightness, clipping, series
-from fastktd.noise.correlation import correlated
-from fastktd.noise.floor import Floor, bands, floor, ratio
-from fastktd.noise.levels import white_variance
-from fastktd.noise.model import STRAIGHT, Curve, Noise, frozen
+from fastktd.noise import bands, brightness, jpeg, phase, rician, series, spectrum, variation
+from fastktd.noise.bound import bounds
+from fastktd.noise.clipping import Limits
+from fastktd.noise.floor import ramp, ratio
+from fastktd.noise.model import STRAIGHT, Noise, frozen
 from fastktd.noise.tables import table_variance
 from fastktd.noise.tiles import Tiles, sample
-from fastktd.noise.whitening import bend
+from fastktd.noise.variation import Variation
 from fastktd.problem.problem import Problem
-from fastktd.runtime.arrays import Bools, Doubles
+from fastktd.runtime.arrays import Bools, Doubles, Floats, Shape
 
+# The bound as a share of the fitted level: where the fit is signal, and where it is noise. Noise
+# with heavy tails, such as speckle, is more peaked than a Gaussian and so reads below 1.
+_BORNE_OUT = (0.44, 0.64)
+# The share of the curve's variance that clipping must explain; photon counts pile up at zero too.
+_EXPLAINED = (0.6, 0.85)
+_SPARSE_COUNT = 0.5  # below this mean count, a denoiser loses over 2% of the brightness
 # A table's own variance replaces that between neighbours if it is below this share of it.
 _TABLE_MARGIN = 0.7
-# In a drawing most neighbours are equal, and edges put this many times more energy in the low
-# frequencies than in the high ones. Sparse counts have equal neighbours too, but are white.
-_EDGY = 2.0
-_GLANCED_TILES = 256  # enough to recognise a drawing
 
 
-def _white(variance: Doubles, curves: Sequence[Curve] = ()) -> Noise:
-    return Noise(frozen(np.sqrt(variance)), tuple(curves))
+def _coefficients(tiles: Tiles) -> Floats:
+    coefficients = tiles.coefficients()
+    if len(coefficients) > bands.MOST_COLOURS and tiles.middles is not None:
+        return bands.without_shared(tiles, coefficients)
+    return coefficients
 
 
-def _is_drawing(tiles: Tiles) -> bool:
-    """Whether the data is flat between sharp edges, and so has no noise."""
-    rows = tuple(places[:: 1 + places.size // _GLANCED_TILES] for places in tiles.live.nonzero())
-    entries, energy = tiles.entries[rows], tiles.energy[rows]
-    if np.median((entries[:, 1:] == entries[:, :-1]).mean(1)) < 0.5:
-        return False
-    spectrum = ratio(energy, energy.sum(1, keepdims=True)).sum(0)
-    low, _, high = bands(tiles)
-    return bool(spectrum[low].mean() > _EDGY * spectrum[high].mean())
+def _unclipped(
+    tiles: Tiles, energy: Floats, shape: Shape, plain: Variation, limits: Limits
+) -> tuple[Variation, float]:
+    """The variation that clipping leaves unexplained, and how surely there is clipping."""
+    levels, curve = np.where(plain.shown > 0, plain.levels, 0), variation.spread(plain)[0]
+    most = np.sqrt(levels.max(1) * np.median(plain.floor.quiet, 1))[:, None]
+    if (
+        np.log(limits.showing(plain.means, most)).var() < curve / 4
+        or not variation.credible(plain)[0]
+    ):
+        return plain, 0  # it cannot explain enough, and another fit would take long
+    found = variation.fit(tiles, energy, shape, limits.showing)
+    explained = 1 - ratio(variation.spread(found)[0], curve)
+    share = float(ramp(explained * np.quantile(found.shown, 0.95), _EXPLAINED))
+    return found if share else plain, share
 
 
-def _even(tiles: Tiles) -> tuple[Noise, Floor]:
-    """The noise, supposing that it is the same at any brightness."""
-    found = floor(tiles.energy, tiles)
-    variance = white_variance(tiles, found)
-    return correlated(tiles, found, variance) or _white(variance), found
+def _are_sparse(tiles: Tiles) -> bool:
+    """Whether these are counts that are mostly zero; a mean count is (mean / σ)²."""
+    entries = tiles.entries[:, :256]
+    above, variance = entries.mean(2) - tiles.lowest, entries.var(2)
+    return bool(2 * np.sum(above**2 < _SPARSE_COUNT * variance) > np.count_nonzero(variance))
 
 
-def _stabilised(tiles: Tiles, bins: brightness.Bins) -> Noise | None:
-    """The noise that is left once it is evened out; None if it proves to be texture."""
-    channels, count = tiles.live.shape
-    found_for = (brightness.stabilising(bins, channel) for channel in range(channels))
-    curves, sigma, quieter = zip(*found_for, strict=True)
-    # The floor would be that of the tiles which stay quieter, so those are left out.
-    votes = np.bincount(np.concatenate(quieter), minlength=count)
-    kept = votes <= max(np.quantile(votes, 0.25), channels // 4)
-    evened = bend(tiles.entries[:, kept], [curve[:2] for curve in curves])
-    noise, found = _even(replace(tiles, entries=evened))
-    # Texture can follow brightness too, but unlike noise it leaves few tiles at the floor.
-    if not found.is_crowded():
-        return None
-    if not noise.spectra and all(sigma) and all(noise.sigma):
-        # A curve's scale is free, so choose the one at which `sigma` is the noise's own size.
-        curves = tuple(map(Curve.amplified, curves, np.divide(sigma, noise.sigma)))
-        noise = replace(noise, sigma=sigma)
-    return replace(noise, curves=curves, sparse=bins.are_sparse())
-
-
-def _from_live_channels(tiles: Tiles) -> Noise:
-    noise, found = _even(tiles)
-    bins = brightness.measure(tiles, found, white=not noise.spectra)
-    if bins is None:
-        return noise
-    if not (noise.spectra or noise.mixing) and (clipped := clipping.unclipped(bins)):
-        return _white(*clipped)
-    return (_stabilised(tiles, bins) if bins.vary() else None) or noise
+def _from_live_channels(tiles: Tiles, shape: Shape, zero: Doubles | None, rounding: float) -> Noise:
+    """`zero` is that of each channel, if the data is Rician. `rounding` is JPEG's own noise."""
+    coefficients = _coefficients(tiles)
+    energy, limits, clipped = np.square(coefficients), Limits.of(tiles.entries), 0.0
+    if zero is not None:
+        found = variation.fit(tiles, energy, shape, rician.showing(zero), bends=False)
+    else:
+        found = variation.fit(tiles, energy, shape)
+        if limits:
+            found, clipped = _unclipped(tiles, energy, shape, found, limits)
+    shares, most = bounds(tiles, found.levels, found.floor.quiet)
+    trusts = ramp(shares, _BORNE_OUT)
+    trust = float(trusts.mean())
+    credible = trust * np.array(variation.credible(found))
+    even = found.scaled(*credible)
+    parts = spectrum.measure(tiles, coefficients, even.levels, found.floor.quiet, trust, rounding)
+    own = ratio(parts.variance, parts.variance + rounding**2)
+    found = found.scaled(*trust * own * np.array(variation.credible(found, parts.texture)))
+    # What was taken out of the variation was texture, so the noise is at its lower end.
+    live = found.shown > 0
+    logs = (each.by_brightness + each.by_position for each in (even, found))
+    dropped = np.quantile(np.subtract(*logs)[live], 0.25)
+    gain = np.exp(found.by_position).mean()
+    level = np.exp(dropped) * gain * np.exp(found.by_brightness[live]).mean()
+    noise = parts.noise(level, rounding)
+    most = np.hypot(most, rounding)
+    sigma = trusts * noise.sigma + (1 - trusts) * np.minimum(most, noise.sigma)
+    curves = [
+        brightness.stabilising(found, entries, c, sigma[c])
+        if found.curve.any() and sigma[c]
+        else STRAIGHT
+        for c, entries in enumerate(tiles.entries)
+    ]
+    if limits and clipped:
+        curves = [limits.undone(each, c, sigma[c], clipped) for c, each in enumerate(curves)]
+    waves = found.waves / 2
+    waves.flat[0] = -np.log(gain) / 2
+    return replace(
+        noise,
+        sigma=frozen(sigma),
+        curves=tuple(curves) if found.curve.any() or clipped else (),
+        waves=frozen(waves) if found.waves.any() else (),
+        extent=shape if found.waves.any() else (),
+        sparse=not clipped and _are_sparse(tiles),
+    )
 
 
 def _among_silent_channels(noise: Noise, live: Bools) -> Noise:
@@ -82,53 +109,60 @@ def _among_silent_channels(noise: Noise, live: Bools) -> Noise:
     sigma[live] = noise.sigma
     if noise.mixing:
         mixing[np.ix_(live, live)] = noise.mixing
-    return Noise(
-        frozen(sigma),
-        tuple(
+    return replace(
+        noise,
+        sigma=frozen(sigma),
+        curves=tuple(
             noise.curves[p] if live[c] else STRAIGHT for c, p in enumerate(places) if noise.curves
         ),
-        frozen(mixing) if noise.mixing else (),
-        tuple(noise.spectra[place] for place in places if noise.spectra),
-        sparse=noise.sparse,
+        mixing=frozen(mixing) if noise.mixing else (),
+        spectra=tuple(noise.spectra[place] for place in places if noise.spectra),
     )
 
 
-def _from_tiles(tiles: Tiles) -> Noise:
-    live = np.asarray(tiles.live.any(1))  # opaque alpha and dead bands are constant
-    if not live.any() or _is_drawing(tiles):
-        return _white(np.zeros(live.size))
-    if live.all():
-        return _from_live_channels(tiles)
-    noise = _from_live_channels(replace(tiles, entries=tiles.entries[live]))
-    return _among_silent_channels(noise, live)
+def _from_tiles(problem: Problem, tiles: Tiles | None, magnitudes: bool) -> Noise:
+    if tiles is None or not (live := (tiles.entries != tiles.entries[..., :1]).any((1, 2))).any():
+        return Noise((0,) * len(problem.values))
+    zero = problem.zero.reshape(-1, 1)[live].astype(float) if magnitudes else None
+    tiles = tiles if live.all() else replace(tiles, entries=tiles.entries[live])
+    noise = _from_live_channels(tiles, problem.values.shape[1:], zero, jpeg.noise(problem))
+    return noise if live.all() else _among_silent_channels(noise, live)  # such as opaque alpha
 
 
 def _by_series(problem: Problem, levels: Doubles) -> Noise:
     """White noise in proportion to each series' roughness."""
     relative = (problem.values / np.where(levels > 0, levels, np.inf)).astype(np.float32)
-    tiles = sample(replace(problem, values=relative))
-    shares = np.sqrt(white_variance(tiles, floor(tiles.energy, tiles))) if tiles else 0
+    problem = replace(problem, values=relative)
+    shares = np.array(_from_tiles(problem, sample(problem), False).sigma)
     typical = np.sqrt(np.square(levels).reshape(len(levels), -1).mean(1))
     return Noise(frozen(shares * typical), roughness=frozen(typical))
 
 
-def _in_scaled_units(problem: Problem) -> Noise:
+def _in_scaled_units(problem: Problem, magnitudes: bool) -> Noise:
     if problem.unordered and series.unlike(levels := series.roughness(problem)):
         return _by_series(problem, levels)
+    if np.iscomplexobj(problem.data) and (level := phase.unwound(problem)[0]) is not problem:
+        half = len(level.values) // 2
+        level = replace(level, values=level.values[half:], observed=level.observed[half:])
+        return phase.from_imaginary(_from_tiles(level, sample(level), False))
     tiles = sample(problem)
-    noise = _from_tiles(tiles) if tiles else _white(np.zeros(len(problem.values)))
+    noise = _from_tiles(problem, tiles, magnitudes)
     if problem.unordered:
         table = list(map(table_variance, problem.values, problem.observed))
         if None not in table:
             variance = np.array(table)
             if not tiles or variance.sum() < _TABLE_MARGIN * np.square(noise.sigma).sum():
-                return _white(variance)
+                return Noise(frozen(np.sqrt(variance)))
     return noise
 
 
-def estimate(problem: Problem) -> Noise:
-    """The noise in the observed entries of `problem`, from a sample of bounded size."""
-    noise, scale, offsets = _in_scaled_units(problem), problem.scaling.scale, problem.scaling.offset
+def estimate(problem: Problem, magnitudes: bool = False) -> Noise:
+    """The noise in the observed entries of `problem`, from a sample of bounded size.
+
+    For `magnitudes` of complex data, it is the noise of the real or the imaginary part.
+    """
+    noise = _in_scaled_units(problem, magnitudes)
+    scale, offsets = problem.scaling.scale, problem.scaling.offset
     curves = tuple(curve.rescaled(scale, offsets[c]) for c, curve in enumerate(noise.curves))
     sigma, roughness = (frozen(np.multiply(each, scale)) for each in (noise.sigma, noise.roughness))
     return replace(noise, sigma=sigma, curves=curves, roughness=roughness)

@@ -45,11 +45,6 @@ class Curve(NamedTuple):
         """Whether it changes values on the way in, and not only on the way back."""
         return self.values != self.stabilised
 
-    def amplified(self, factor: float) -> "Curve":
-        """The same curve with stabilised values `factor` times as large."""
-        stabilised, denoised = (frozen(np.multiply(line, factor)) for line in self[1:3])
-        return self._replace(stabilised=stabilised, denoised=denoised)
-
     def rescaled(self, scale: float, offset: float) -> "Curve":
         """The same curve for data in the units `scale · x + offset`."""
         return Curve(*(frozen(np.multiply(line, scale) + offset) for line in self))

@@ -5,7 +5,9 @@ from functools import cache
 import numpy as np
 
 from fastktd.kernels.noise import broken_line
+from fastktd.noise.floor import ratio
 from fastktd.noise.model import Noise
+from fastktd.noise.variation import Showing
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Doubles, Floats
 
@@ -21,6 +23,14 @@ def _means() -> Doubles:
 
     half = _AMPLITUDES**2 / 2
     return np.sqrt(np.pi / 2) * ((1 + half) * i0e(half / 2) + half * i1e(half / 2))
+
+
+def showing(zero: Doubles) -> Showing:
+    """The share of σ² that magnitudes show as variance (Koay and Basser's ξ)."""
+    variances = 2 + _AMPLITUDES**2 - _means() ** 2
+    # A tile's mean wavers. Half way to the next amplitude, it more likely has no signal than some.
+    knots = np.r_[_means()[:2].mean(), _means()[1:]]
+    return lambda means, sigma: np.interp(ratio(means - zero, sigma), knots, variances)
 
 
 def take_bias_off(means: Floats, problem: Problem, noise: Noise, gains: Floats | None) -> None:

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastktd.kernels.convolution import gaussian_taps
+from fastktd.noise.bands import MOST_COLOURS
 from fastktd.numerics.interpolation import blur
 from fastktd.problem.problem import Problem
 from fastktd.problem.sampling import probes
 from fastktd.runtime.arrays import Floats, Indices
 
-_MOST_COLOURS = 4
 _WIDTHS = (2.5, 1.2)
 # In standard deviations: for a spot, for one in a volume or in one of its frames, and for a single
 # entry. The more chances noise has, the higher. They cost about 0.02 dB.
@@ -53,7 +53,7 @@ def put_back(noisy: Floats, clean: Floats, problem: Problem, skewed: bool) -> No
 
     `skewed` noise, such as the logarithm of speckle, has single entries far below the rest.
     """
-    if len(noisy) > _MOST_COLOURS:  # bands vouch for each other, which is surer
+    if len(noisy) > MOST_COLOURS:  # bands vouch for each other, which is surer
         return
     axes = [axis - 1 for axis in problem.ordered if noisy.shape[axis] > 4 * _WIDTHS[0]]
     filters = [(width, axes[1:], _IN_VOLUME) for width in _WIDTHS if len(axes) > 2]

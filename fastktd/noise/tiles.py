@@ -2,19 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, cached_property, reduce
+from functools import cache, reduce
 
 import numpy as np
 
 from fastktd.problem.problem import Problem
-from fastktd.runtime.arrays import Bools, Floats, Indices, Shape
+from fastktd.runtime.arrays import Bools, Doubles, Floats, Indices, Shape
 
 # A tile's side by its number of axes: small enough to fit between edges, and with enough
 # frequencies to tell signal from noise.
 _SIDES = {1: 16, 2: 8, 3: 6, 4: 4, 5: 3}
-# Entries sampled in all, and at least from each channel: a level is then good to about 2%.
-_ENTRIES = 3 << 17
-_CHANNEL_ENTRIES = 1 << 14
+# Entries sampled in all, which up to this many channels share: a level is good to about 2%.
+_ENTRIES = 1 << 18
+_MOST_SHARING = 20
 _COVERAGE = 2  # tiles overlap, and learn little from seeing an entry more often than this
 _MOST_OVERLAPPED = 8  # channels; a regression among more overfits entries that it sees twice
 _ATTEMPTS = 8  # places tried for each tile wanted, where there are gaps
@@ -22,10 +22,11 @@ _ENOUGH_TILES = 128
 _PADDED_SHARE = 1 / 8  # one row of a square tile
 _RUN = 32  # entries in a tile that is gathered from between gaps
 _LONGEST_WALK = 1 << 12
+_GLANCED, _WILD_SHARE = 512, 0.01
 
 
 @cache
-def _cosines(shape: Shape) -> Floats:
+def cosines(shape: Shape) -> Floats:
     """The orthonormal DCT-II of a flattened tile, one frequency to a column."""
     factors = [np.cos(np.pi / n * np.outer(np.arange(n) + 0.5, np.arange(n))) for n in shape]
     basis = reduce(np.kron, factors)
@@ -36,34 +37,31 @@ def _cosines(shape: Shape) -> Floats:
 class Tiles:
     entries: Floats  # (channels, tiles, entries of a tile)
     shape: Shape  # of a tile; it has one axis where tiles were gathered from between gaps
-    aligned: bool  # every channel's tiles come from the same places
+    # Flat indices of the tiles' middles; None if each channel's tiles have places of their own.
+    middles: Indices | None
 
-    @cached_property
     def coefficients(self) -> Floats:
         """Shaped like `entries`. The mean is left out, so a constant tile gives exact zeros."""
-        coefficients = (self.entries - self.entries[..., :1]) @ _cosines(self.shape)
+        coefficients = (self.entries - self.entries[..., :1]) @ cosines(self.shape)
         coefficients[..., 0] = 0
         return coefficients
 
-    @cached_property
-    def energy(self) -> Floats:
-        return np.square(self.coefficients)
-
-    @cached_property
-    def live(self) -> Bools:
-        """The tiles that are not constant: (channels, tiles)."""
-        return self.energy @ np.ones(self.entries.shape[2], np.float32) > 0
-
-    @cached_property
+    @property
     def indices(self) -> Indices:
         """Each coefficient's frequency along each axis: (axes, entries of a tile)."""
         return np.indices(self.shape).reshape(len(self.shape), -1)
 
-    @cached_property
-    def frequency(self) -> Floats:
-        """Each coefficient's mean frequency over the axes, from 0 to 1."""
-        tops = np.array(self.shape) - 1
-        return (self.indices[tops > 0] / tops[tops > 0, None]).mean(0, dtype=np.float32)
+    @property
+    def frequency(self) -> Doubles:
+        """Each coefficient's root-mean-square frequency over the axes, from 0 to 1."""
+        sides = np.array(self.shape)
+        return np.sqrt(np.square(self.indices[sides > 1] / sides[sides > 1, None]).mean(0))
+
+    @property
+    def lowest(self) -> Doubles:
+        """Each channel's least entry, which a few wild ones do not move: (channels, 1)."""
+        least = self.entries[:, :_GLANCED].min(2)
+        return np.quantile(least, _WILD_SHARE, axis=1, keepdims=True, method="lower").astype(float)
 
 
 def _tile_shape(problem: Problem) -> Shape:
@@ -99,7 +97,8 @@ def _whole(problem: Problem, tile: Shape, wanted: int) -> Tiles | None:
         if len(corners) < enough:
             return None
     places = corners[:wanted, None] + offsets
-    return Tiles(problem.values.reshape(channels, -1).take(places, axis=1), tile, True)
+    middles = places[:, np.ravel_multi_index(tuple(n // 2 for n in tile), tile)]
+    return Tiles(problem.values.reshape(channels, -1).take(places, axis=1), tile, middles)
 
 
 def _z_order(shape: Shape, tile: Shape, length: int) -> tuple[Shape, Indices]:
@@ -140,7 +139,7 @@ def _scattered(problem: Problem, tile: Shape, entries: int) -> Tiles | None:
             for channel, values in enumerate(problem.values):
                 places = found[0 if aligned else channel]
                 gathered[channel, : len(places)] = values.ravel()[places]
-            return Tiles(gathered, (run,), aligned)
+            return Tiles(gathered, (run,), found[0][:, run // 2] if aligned else None)
     return None
 
 
@@ -156,13 +155,13 @@ def _blank_borders(tiles: Tiles) -> None:
                 entries[padded] = entries[padded, :1]
 
 
-def sample(problem: Problem) -> Tiles | None:
+def sample(problem: Problem, entries: int = _ENTRIES) -> Tiles | None:
     """Tiles along the ordered axes; None where no three observed entries are neighbours."""
     tile = _tile_shape(problem)
     size = math.prod(tile)
     if size < 3:
         return None
-    entries = max(_ENTRIES // max(len(problem.values), 2), _CHANNEL_ENTRIES)
+    entries //= int(np.clip(len(problem.values), 2, _MOST_SHARING))
     entries = max(min(entries, _COVERAGE * problem.values[0].size), size, _RUN)
     tiles = _whole(problem, tile, entries // size) or _scattered(problem, tile, entries)
     if tiles:

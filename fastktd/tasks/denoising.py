@@ -55,13 +55,16 @@ class Denoising(Task):
         self, description: Description, shape: Shape, sample: Callable[[], Problem]
     ) -> Description:
         """An axis of series becomes the channel axis, unless the user has said what that is."""
-        from fastktd.noise import Noise
+        from fastktd.noise import Noise, bands
 
         asked, unordered = description["channel_axis"], description["unordered_axes"]
         self._whole = Layout.of(shape, asked, unordered)
         plain = self._whole.channel_axis is None and not self._whole.unordered_axes
-        if asked == "auto" and plain and isinstance(self.sigma, Noise):
-            self._series_axis = self.sigma.series_axis
+        if asked == "auto" and plain and len(shape) > 2:
+            if self.sigma is None:
+                self._series_axis = bands.series_axis(sample(), shape)
+            elif isinstance(self.sigma, Noise):
+                self._series_axis = self.sigma.series_axis
         if self._series_axis is None:
             return description
         self._whole = Layout.of(shape, self._series_axis, unordered)
@@ -79,7 +82,7 @@ class Denoising(Task):
             if self.rician and np.iscomplexobj(problem.data):
                 raise ValueError("rician=True is for magnitudes, but the data is complex")
             if self.sigma is None:
-                noise = estimate(problem)
+                noise = estimate(problem, self.rician)
                 # A sample is spread evenly over the array, so its map stretches over that.
                 extent = whole.in_order(whole.shape, 1)[1:] if noise.waves else ()
                 self.found_noise = replace(noise, extent=extent, series_axis=self._series_axis)
@@ -109,15 +112,21 @@ class Denoising(Task):
         return self._denoiser
 
     def settle(self, sample: Problem) -> Shape | None:
-        from fastktd.noise import whiten
+        from fastktd.noise import coarse, whiten
 
-        white = whiten(sample, self.noise(sample))[0]
-        return self._settled(sample, white).overlap(sample.values.shape)
+        noise, shape = self.noise(sample), sample.values.shape
+        overlap = self._settled(sample, whiten(sample, noise)[0]).overlap(shape)
+        axes = coarse.halved_axes(noise, shape)
+        return overlap and tuple(2 * n if axis in axes else n for axis, n in enumerate(overlap))
 
     def estimate(self, problem: Problem, report: Report) -> Floats:
-        return self.cleaned(
-            problem, lambda white: self._settled(problem, white).clean(white, report)
-        )
+        from fastktd.noise import coarse
+
+        def clean(white: Floats) -> Floats:
+            axes = coarse.halved_axes(self.noise(problem), white.shape)
+            return coarse.at_two_sizes(self._settled(problem, white).clean, white, axes, report)
+
+        return self.cleaned(problem, clean)
 
     def cleaned(self, problem: Problem, clean: Callable[[Floats], Floats]) -> Floats:
         """`problem.values` without noise, given a function that removes unit white noise."""
