@@ -90,17 +90,26 @@ def error_features(problem: Problem, estimate: Floats) -> Iterator[tuple[bool, F
     for axis in range(len(shape)):
         yield size(_mean(rough, seen, axis))
         yield True, np.log(seen.mean(axis, keepdims=True) + _COARSER_WEIGHT)
+    shares = [np.log(blur(seen, width, axes) + np.float32(0.01)) for width in (0.7, 2.5)]
+    yield from ((True, share) for share in shares)
+    shallowness = shares.pop() + 1
+
+    def by_depth(array: Floats, halvings: int = 0) -> Iterator[tuple[bool, Floats]]:
+        """What rules the error changes with depth: roughness at a gap's edge, but not within."""
+        yield (feature := size(array, halvings))
+        yield False, (feature[1] - np.log(spread)) * shallowness
+
     means = _local_means(halve(rough, axes), halve(seen, axes), axes, 5)
-    yield from (size(means[level - 1], level) for level in (1, 3))
-    del rough
+    del rough, shares
+    for halvings in (1, 3):
+        yield from by_depth(means[halvings - 1], halvings)
     # How far the method has moved from plain interpolation, nearby.
     filled -= guess(problem.values, problem.observed, axes)
     change, gaps = np.abs(filled, out=filled) * problem.gaps, problem.gaps.astype(np.float32)
-    change, gaps = (halve(halve(array, axes), axes) for array in (change, gaps))
-    yield size(_local_means(change, gaps, axes, 1)[0], 2)
     assert problem.spread is not None
-    yield size(problem.spread)
-    for width in (0.7, 2.5):
-        yield True, np.log(blur(seen, width, axes) + np.float32(0.01))
+    yield size(_mean(problem.spread, gaps, series))
+    change, gaps = (halve(halve(array, axes), axes) for array in (change, gaps))
+    yield from by_depth(_local_means(change, gaps, axes, 1)[0], 2)
+    yield from by_depth(problem.spread)
     for depth in depths_in(gap_kinds(observed, axes), len(shape)):
         yield True, depth.astype(np.float32)

@@ -12,7 +12,10 @@ from fastktd.runtime.arrays import Bools, Doubles, Floats, Shape
 #: Fill ± `WIDTH` standard deviations is to hold the truth at this share of the gaps.
 COVERAGE, WIDTH = 0.95, 1.96
 # Ridges, as numbers of entries that say that a feature has no effect.
-_SCALE_RIDGE, _QUANTILE_RIDGE = 300, 100
+_SCALE_RIDGE, _QUANTILE_RIDGE = 50, 100
+# Features are logarithms. One that hardly varies among the hidden entries, such as the share that is
+# observed, may be shifted at the real gaps, and must not be magnified.
+_LEAST_SCALE = 0.5
 # An error counts as at most this many times the expected one, so that a few do not rule the fit.
 _MOST_SURPRISE = 8
 # The quantile's step function is smoothed over this much of the logarithm of the error.
@@ -76,7 +79,7 @@ class ErrorModel:
         features = np.concatenate([trial.features for trial in trials])
         errors = np.concatenate([trial.errors for trial in trials]) + _NO_ERROR
         centres = features.mean(0, np.float64)
-        scales = features.std(0, np.float64) + 1e-3
+        scales = np.hypot(features.std(0, np.float64), _LEAST_SCALE)
         design = np.column_stack([np.ones(len(errors)), (features - centres) / scales])
         weights = _mean_regression(design, errors)
         expected = design @ weights
