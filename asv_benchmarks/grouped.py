@@ -98,6 +98,18 @@ class Denoise(_Restoring):
         self.prepare(fastktd.denoise, truth, samples.noisy(truth, _SIGMA), channel_axis=axis)
 
 
+class DenoiseGivenSigma(_Restoring):
+    """White noise of 0.1, whose level is given."""
+
+    params = (["grey", "photo", "volume"], _SIZES)
+    param_names = ("kind", "size")
+
+    def setup(self, kind, size):
+        truth, axis = _sample(kind, size)
+        noisy = samples.noisy(truth, _SIGMA)
+        self.prepare(fastktd.denoise, truth, noisy, sigma=_SIGMA, channel_axis=axis)
+
+
 class Qualities(_Restoring):
     """Each quality on a 512×768 photo."""
 

@@ -13,8 +13,8 @@ from fastktd.runtime.arrays import Bools, Doubles, Floats, Shape
 COVERAGE, WIDTH = 0.95, 1.96
 # Ridges, as numbers of entries that say that a feature has no effect.
 _SCALE_RIDGE, _QUANTILE_RIDGE = 50, 100
-# Features are logarithms. One that hardly varies among the hidden entries, such as the share that is
-# observed, may be shifted at the real gaps, and must not be magnified.
+# Features are logarithms. One that hardly varies among the hidden entries, such as the share that
+# is observed, may be shifted at the real gaps, and must not be magnified.
 _LEAST_SCALE = 0.5
 # An error counts as at most this many times the expected one, so that a few do not rule the fit.
 _MOST_SURPRISE = 8
