@@ -1,0 +1,42 @@
+"""The low-rank method in blocks: as good as in memory, and with no jump where blocks meet."""
+
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+
+import fastktd
+from asv_benchmarks import samples
+
+SIDE = 2000
+TRUTH = samples.table((6, 3 * SIDE)).T.copy()
+DATA = samples.dropped(TRUTH, 0.2)
+DATA[SIDE - 40 : SIDE + 40, 0] = DATA[2 * SIDE - 10 : 2 * SIDE + 70, 3] = np.nan  # across the seams
+OPTIONS = {"unordered_axes": 1, "quality": "fast"}
+
+
+@pytest.fixture(autouse=True)
+def _small_blocks(monkeypatch):
+    monkeypatch.setattr("fastktd.blocks.grid._LEAST_MARGINS", 1)
+    monkeypatch.setattr("fastktd.methods.lowrank.method._LARGEST_UNCUT", 0)
+    monkeypatch.setattr("fastktd.methods.lowrank.method._LONE_MARGIN", 256)
+
+
+def assert_as_in_memory(result):
+    whole = fastktd.complete(DATA, **OPTIONS)
+    assert not np.array_equal(result, whole), "it was not cut"
+    assert samples.rmse(result, TRUTH) < 1.03 * samples.rmse(whole, TRUTH)
+    steps = np.abs(np.diff(result - TRUTH, axis=0))
+    for seam, series in ((SIDE, 0), (2 * SIDE, 3)):
+        assert steps[seam - 1, series] < 1.5 * np.delete(steps[seam - 9 : seam + 9, series], 8).max()
+
+
+def test_a_dask_table_is_filled_in_chunks():
+    assert_as_in_memory(fastktd.complete(da.from_array(DATA, (SIDE, 2)), **OPTIONS).compute())
+
+
+def test_a_stored_table_is_filled_in_chunks(run, monkeypatch):
+    monkeypatch.setattr("fastktd.blocks.grid.BLOCK_ENTRIES", SIDE * 6)
+    zarr.create_array("in.zarr", data=DATA, chunks=(SIDE, 6))
+    assert "lowrank" in run("complete in.zarr --unordered-axes 1 -o out.zarr")
+    assert_as_in_memory(zarr.open_array("out.zarr")[...])
