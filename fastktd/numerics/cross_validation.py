@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastktd.numerics.gap_kinds import gap_kinds, similarity
+from fastktd.numerics.gap_kinds import gap_kinds, similarity, wide_gaps
 from fastktd.numerics.tiling import window_shape
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Bools, Box, Doubles, Floats, Indices
@@ -18,6 +18,9 @@ _HIDDEN_SHARE, _SPARE = 0.08, 1.3
 # Lone entries are hidden too: where long gaps abound, the short ones still need judging.
 _LONE_SHARE = 0.02
 _MOST_MOVES = 32
+# A run is long if scattered gaps would make it with under this probability. Long runs are moved by
+# themselves if they hold this share of the gaps, and are this many times the typical gap's size.
+_UNLIKELY, _FEWEST_LONG, _LONGER = 1e-4, 0.02, 4
 # Every cell is taken to have this share of the mean number of gaps, and of observed entries, more.
 _EVEN = 0.1
 # Gaps span an axis if they differ along it at no more than this share of the entries.
@@ -53,15 +56,38 @@ def gap_size(gaps: Bools) -> float:
 
 def hidden_entries(observed: Bools, gaps: Bools, seed: int = 0) -> Bools:
     """About a tenth of the `observed` entries, under pieces of `gaps` moved to other places."""
-    random, shape = np.random.default_rng(seed), gaps.shape
-    wanted = _HIDDEN_SHARE * np.count_nonzero(observed)
+    random, layers = np.random.default_rng(seed), _layers(gaps)
+    wanted = _HIDDEN_SHARE * np.count_nonzero(observed) / len(layers)
+    # What is only ever lost whole, like a pixel's colours, is hidden whole.
+    sides = enumerate(gaps.shape)
+    units = [1 if np.mean(gaps != gaps.take([0], a)) < _STRAY else n for a, n in sides]
+    moved = np.any([_moved(layer, observed, wanted, units, random) for layer in layers], axis=0)
+    return moved | (observed & (random.random(units) < _LONE_SHARE))
+
+
+def _layers(gaps: Bools) -> list[Bools]:
+    """`gaps`; or, where outages lie among many lone gaps that would mask their length, the two."""
+    count = np.count_nonzero(gaps)
+    if not 0 < count < gaps.size:
+        return [gaps]
+    by_chance = math.ceil(math.log(_UNLIKELY) / math.log(count / gaps.size))
+    long = np.zeros_like(gaps)
+    for axis in range(gaps.ndim):
+        long |= wide_gaps(gaps, {axis: by_chance})
+    if np.count_nonzero(long) > _FEWEST_LONG * count and gap_size(long) > _LONGER * gap_size(gaps):
+        return [long, gaps & ~long]
+    return [gaps]
+
+
+def _moved(
+    gaps: Bools, observed: Bools, wanted: float, units: list[int], random: np.random.Generator
+) -> Bools:
+    """About `wanted` of the `observed` entries, under pieces of `gaps`."""
     moved = np.zeros_like(gaps)
     for _ in range(_MOST_MOVES):
-        moved |= np.roll(gaps, random.integers(shape), range(gaps.ndim)) & observed
+        moved |= np.roll(gaps, random.integers(gaps.shape), range(gaps.ndim)) & observed
         if np.count_nonzero(moved) >= wanted:
             break
-    # What is only ever lost whole, like a pixel's colours, is hidden whole.
-    units = [1 if np.mean(gaps != gaps.take([0], a)) < _STRAY else n for a, n in enumerate(shape)]
     if np.count_nonzero(moved) > _SPARE * wanted:
         cells = _cells(gaps, units)
         # Cells take turns at random, but sooner where real gaps are many: persistent clouds may
@@ -75,7 +101,7 @@ def hidden_entries(observed: Bools, gaps: Bools, seed: int = 0) -> Bools:
         chosen = np.zeros(odds.size, bool)
         chosen[turns[: 1 + np.searchsorted(sizes[turns].cumsum(), wanted)]] = True
         moved &= chosen[cells]
-    return moved | (observed & (random.random(units) < _LONE_SHARE))
+    return moved
 
 
 def _cells(gaps: Bools, units: list[int]) -> Indices:

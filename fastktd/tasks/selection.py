@@ -25,6 +25,8 @@ _HEATS, _TIMES_LARGER = (1 << 15, 1 << 17), 8
 _WORTHWHILE, _RIVAL = {"fast": 0.7, "balanced": 0.8, "best": 0.95}, 1.05
 # Gaps longer than this in a stack are clouds or outages, under which neighbours may not be enough.
 _SCATTERED = 4
+# With under this share observed, a glance at a stack finds too few pairs to show what slices share.
+_SPARSE = 0.03
 # The grouped method stays in the blend if it has the first share of it, and needs the second to run
 # alone: a few large errors can flatter its mean square.
 _LEAST_SHARE, _SHARE_ALONE = 0.05, 0.25
@@ -89,7 +91,10 @@ def _needs_no_race(problem: Problem, spans: int) -> bool:
     if problem.unordered or spans < 2 or channels_differ(problem.values, problem.observed):
         return False
     stack = spans + (len(problem.values) > MOST_COLOURS) > 2
-    return not (stack and _is_clouded(problem)) and is_local(problem.values, problem.observed)
+    sparse = stack and np.count_nonzero(problem.observed) < _SPARSE * problem.observed.size
+    if sparse or (stack and _is_clouded(problem)):
+        return False
+    return is_local(problem.values, problem.observed)
 
 
 def _are_unrelated_fields(problem: Problem, window: Problem, axis: int) -> bool:

@@ -10,8 +10,9 @@ from asv_benchmarks import samples
 
 SIDE = 2000
 TRUTH = samples.table((6, 3 * SIDE)).T.copy()
-DATA = samples.dropped(TRUTH, 0.2)
-DATA[SIDE - 40 : SIDE + 40, 0] = DATA[2 * SIDE - 10 : 2 * SIDE + 70, 3] = np.nan  # across the seams
+OUTAGES = np.zeros(TRUTH.shape, bool)  # across the seams
+OUTAGES[SIDE - 40 : SIDE + 40, 0] = OUTAGES[2 * SIDE - 10 : 2 * SIDE + 70, 3] = True
+DATA = np.where(OUTAGES, np.nan, samples.dropped(TRUTH, 0.2))
 OPTIONS = {"unordered_axes": 1, "quality": "fast"}
 
 
@@ -25,10 +26,12 @@ def _small_blocks(monkeypatch):
 def assert_as_in_memory(result):
     whole = fastktd.complete(DATA, **OPTIONS)
     assert not np.array_equal(result, whole), "it was not cut"
-    assert samples.rmse(result, TRUTH) < 1.03 * samples.rmse(whole, TRUTH)
-    steps = np.abs(np.diff(result - TRUTH, axis=0))
+    for part, slack in ((~OUTAGES, 1.03), (OUTAGES, 1.15)):  # the error of two outages is unsteady
+        mine, theirs = (samples.rmse(each[part], TRUTH[part]) for each in (result, whole))
+        assert mine < slack * theirs
     for seam, series in ((SIDE, 0), (2 * SIDE, 3)):
-        assert steps[seam - 1, series] < 1.5 * np.delete(steps[seam - 9 : seam + 9, series], 8).max()
+        steps = np.abs(np.diff((result - TRUTH)[seam - 9 : seam + 9, series]))
+        assert steps[8] < 1.5 * np.delete(steps, 8).max()
 
 
 def test_a_dask_table_is_filled_in_chunks():

@@ -7,6 +7,7 @@ from scipy import ndimage
 from asv_benchmarks import samples
 from fastktd import complete, holdout_error
 from fastktd.numerics import cross_validation
+from fastktd.numerics.gap_kinds import wide_gaps
 from fastktd.numerics.interpolation import rough_fill
 from fastktd.problem.problem import prepare
 
@@ -127,3 +128,11 @@ def test_no_gaps_mean_no_error_and_one_entry_is_too_few():
     assert cross_validation.error(prepare(PHOTO), blur) == 0
     with pytest.raises(ValueError, match="too few observed"):
         holdout_error([1.0, np.nan, np.nan])
+
+
+def test_rare_outages_among_many_lone_gaps_are_imitated():
+    rng = np.random.default_rng(0)
+    gaps = (rng.random((3000, 7)) < 0.2) | (rng.random((125, 7)) < 0.05).repeat(24, 0)
+    hidden = cross_validation.hidden_entries(~gaps, gaps)
+    in_outages = hidden & wide_gaps(hidden | gaps, {0: 20}) & ~wide_gaps(gaps, {0: 20})
+    assert 0.2 < in_outages.sum() / hidden.sum() < 0.7

@@ -96,17 +96,16 @@ class Ensemble:
 
     def _entrants(self, seen: Bools) -> dict[str, Model]:
         roster, ordered, values = self._roster, self._ordered, self._values * seen
-        start = lasting = rough_fill(values, seen, ordered)
-        if values.ndim > 1:
-            base = persistent_part(values, seen, self._lasting, ordered)
-            rest = [other for other in ordered if other != self._lasting]
-            lasting = base + rough_fill((values - base) * seen, seen, rest)
+        start = rough_fill(values, seen, ordered)
+        lasting = self._by_persistence(values, seen) if values.ndim > 1 else start
         makers: dict[str, Callable[[], Model]] = {}
         for prior in PRIORS[: roster.models]:
             first = lasting if prior.persistent else start
             makers[f"Gaussian {prior}"] = partial(
                 Gaussian, first, seen, ordered, prior, roster.rounds
             )
+        if values.ndim > 1:
+            makers["persistence"] = partial(_Direct, self._by_persistence, values, seen)
         if roster.max_rank and values.ndim > 1:
             makers["CP"] = partial(
                 Polyadic, self._values, seen, self._hidden, ordered, roster.max_rank
@@ -125,6 +124,11 @@ class Ensemble:
             line = partial(bridged, axis=axis, ordered=ordered)
             models[f"interpolation {axis}"] = _Direct(line, values, seen)
         return models
+
+    def _by_persistence(self, values: Floats, observed: Bools) -> Floats:
+        base = persistent_part(values, observed, self._lasting, self._ordered)
+        rest = [other for other in self._ordered if other != self._lasting]
+        return base + rough_fill((values - base) * observed, observed, rest)
 
     def _by_guest(self, values: Floats, observed: Bools) -> Floats:
         assert self._roster.guest
