@@ -13,6 +13,8 @@ _NEXT_KIND = 0.3
 _FROM_KINDS, _FROM_SERIES = 10, 50
 # So many gaps can show that a series does as well by interpolation alone.
 _FEWEST_ALONE = 6
+# The ratio of two like models' squared errors varies by about this over √(gaps tried).
+_LUCK = 0.7
 # Squared errors past this many times their mean count less than in full, as in Huber's loss.
 _HEAVY = 4
 # The models' errors are taken to be independent for so many gaps' worth of evidence, which keeps
@@ -74,9 +76,9 @@ class Errors:
         identity = np.eye(len(self.misses))
         products = products + identity * _NEGLIGIBLE * entries
         weights = best_blend(products * (1 + identity * _CAUTION / (1 + entries / size)))
-        # The standard error of a mean square, and what each fitted weight flatters it by.
+        # Each fitted weight also flatters the blend, by about one gap's worth.
         gaps = 1 + (entries / size)[..., 0, 0]
-        chance = np.sqrt(2 / gaps) + (np.count_nonzero(weights, axis=-1) - 1) / gaps
+        chance = _LUCK / np.sqrt(gaps) + (np.count_nonzero(weights, axis=-1) - 1) / gaps
         # A series with evidence enough, such as a meter among rough ones, is also judged alone.
         for judged, counts in ((products, True), (own, enough)) if plain else ():
             errors = np.diagonal(judged, 0, -2, -1)[..., -plain:]

@@ -22,7 +22,7 @@ from fastktd.tasks.fields import Separately, fields, filled
 _HEATS, _TIMES_LARGER = (1 << 15, 1 << 17), 8
 # The blend takes several times as long as the grouped method. It runs if it cuts the squared error
 # to this share, or if one of its own models is within the next factor of the grouped method.
-_WORTHWHILE, _RIVAL = {"fast": 0.7, "balanced": 0.8, "best": 0.95}, 1.05
+_WORTHWHILE, _RIVAL = {"fast": 0.7, "balanced": 0.88, "best": 0.95}, 1.05
 # Gaps longer than this in a stack are clouds or outages, under which neighbours may not be enough.
 _SCATTERED = 4
 # With under this share observed, a glance at a stack finds too few pairs to show what slices share.

@@ -27,7 +27,7 @@ class Drift(NamedTuple):
 
 
 #: Fewer models take the first of these.
-DRIFTS = (Drift(False, 5, 24, math.inf), Drift(True, 10, 4, 8), Drift(False, 16, 12, 8))
+DRIFTS = (Drift(False, 16, 12, 8), Drift(True, 10, 4, 8), Drift(False, 5, 24, math.inf))
 
 _MOST_SERIES, _MOST_LAGS, _MOST_COEFFICIENTS = 48, 24, 80
 _FEWEST_ROWS, _ROWS_PER_COEFFICIENT = 4, 12

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastktd.methods.lowrank.ensemble import Ensemble, Roster, Verdict
+from fastktd.methods.lowrank.ensemble import Ensemble, Verdict
+from fastktd.methods.lowrank.entrants import Roster
 from fastktd.methods.lowrank.standardising import Standardised
 from fastktd.methods.lowrank.tiles import Tiling, each_tile
 from fastktd.numerics.gap_kinds import wide_gaps

@@ -37,12 +37,12 @@ PRIORS = (
 
 # An axis's basis is learnt with the other axes whitened to this power. At 0 their first component
 # decides alone; at 1 their noise counts as much as their signal.
-_WHITENING = 0.7
+_WHITENING = 0.6
 # Variances below this share of the data's are lost in float32 products.
 _FLOOR = 1e-7
-# A larger tile gets fewer rounds: it learns more in each.
-_FULL_ROUNDS_UP_TO = 1 << 18
-# Conjugate-gradient steps in each solve. Many scattered gaps are well conditioned, and need few.
+# A larger tile gets fewer rounds, down to half: it learns more in each.
+_FULL_ROUNDS_UP_TO = 1 << 17
+# Conjugate-gradient steps in each solve. Many scattered gaps need few while a model learns.
 _STEPS, _FEW_STEPS = 6, 3
 # The preconditioner is the posterior's spectrum to this power, and the prior's to the rest: the
 # former comes from an unfinished solve, and so is too low where steps are needed most.
@@ -101,7 +101,7 @@ class Gaussian:
         ]
         self._whitening: dict[int, Floats] = {}
         self._width = prior.width
-        self._rounds = round(rounds * min(_FULL_ROUNDS_UP_TO / start.size, 1))
+        self._rounds = round(rounds * min(max(_FULL_ROUNDS_UP_TO / start.size, 0.5), 1))
         self._random = np.random.default_rng(PRIORS.index(prior))
         self._scales = _roughness(start, seen, ordered)
         self._mean, self._error = start / self._scales, np.zeros_like(start)
@@ -109,13 +109,14 @@ class Gaussian:
         self._filters: tuple[Floats, Floats] | None = None  # the precision and the preconditioner
 
     def try_out(self, judge: Judge) -> Floats:
-        self._steps = _FEW_STEPS if judge.gap_size < 2 and judge.patience == 1 else _STEPS
+        self._steps = _FEW_STEPS if judge.has_easy_gaps else _STEPS
         estimate, self._rounds = judge.settled(self._round, self._rounds)
         return estimate
 
     def finish(self, values: Floats, observed: Bools) -> Floats:
         self._unknown = (~observed).astype(np.float32)
         np.copyto(self._mean, values / self._scales, where=observed)
+        self._steps = _STEPS
         return last_rounds(self._round, self._rounds)
 
     def _round(self) -> Floats:

@@ -7,10 +7,11 @@ from typing import Self
 
 from fastktd.kernels.lowrank import MOST_TERMS
 from fastktd.methods.lowrank import denoising, filling
-from fastktd.methods.lowrank.ensemble import Guest, Roster, Verdict
+from fastktd.methods.lowrank.ensemble import Verdict
+from fastktd.methods.lowrank.entrants import Guest, Roster
 from fastktd.methods.lowrank.gaussian import PRIORS
 from fastktd.methods.protocols import Quality
-from fastktd.numerics.cross_validation import gap_size, windows
+from fastktd.numerics.cross_validation import windows
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Floats, Shape
 from fastktd.runtime.progress import Report
@@ -23,9 +24,9 @@ _EFFORT = {
 
 # In a trial among methods the models hurry, and lose little by it.
 _TRIAL_MODELS, _TRIAL_ROUNDS = 1, 4
-# A sample shows which models the data can do without, if it is no more than a quarter of it. It has
-# from the fewest to the most entries here: more for long gaps, or where its cost is a small share.
-_FEWEST_SAMPLED, _MOST_SAMPLED, _TIMES_LARGER, _SMALL_SHARE = 1 << 15, 1 << 17, 4, 1 / 32
+# On data this many times its size, a sample shows which models can be done without. A smaller one
+# would mislead: models gain unequally from more entries.
+_SAMPLE_ENTRIES, _TIMES_LARGER = 1 << 17, 6
 # A block's margin along a lone ordered axis and along others. So many series stay together.
 _LONE_MARGIN, _BLOCK_MARGIN, _MOST_TOGETHER = 2048, 16, 256
 # Blocks of smaller data are joined. It is under the size of a Dask array's sample.
@@ -84,17 +85,10 @@ class LowRank:
         effort = _EFFORT[quality]
         models, rounds = self.models or effort["models"], self.rounds or effort["rounds"]
         settled = replace(self, models=models, rounds=rounds, _unordered=problem.unordered)
-        return replace(settled, _dropped=settled._spare(problem))
-
-    def _spare(self, problem: Problem) -> frozenset[str]:
-        size, entries = problem.values.size, _FEWEST_SAMPLED
-        while size >= _TIMES_LARGER * entries:
-            for window in windows(problem, entries, 1):
-                enough = max(_FEWEST_SAMPLED * gap_size(window.gaps) / 2, _SMALL_SHARE * size)
-                if entries >= min(enough, _MOST_SAMPLED):
-                    return filling.trial(window, self._roster()).spare()
-            entries *= 2
-        return frozenset()
+        if problem.values.size >= _TIMES_LARGER * _SAMPLE_ENTRIES:
+            for window in windows(problem, _SAMPLE_ENTRIES, 1):
+                return replace(settled, _dropped=filling.trial(window, settled._roster()).spare())
+        return settled
 
     def _roster(self) -> Roster:
         assert self.models, "for_filling makes the open choices"

@@ -14,7 +14,7 @@ from fastktd.runtime.arrays import Bools, Doubles, Floats
 
 # A rank, or a sweep, is worth having if it cuts the mean squared error by this share.
 _RANK_GAIN, _SWEEP_GAIN = 0.05, 0.02
-# Ranks that are tried past the best one; a new term can take a while to find its place.
+# The most ranks that are tried past the best one; a new term can take a while to find its place.
 _PATIENCE = 2
 _FEWEST_SWEEPS, _MOST_SWEEPS = 3, 100
 # Few entries make slow starts and cheap sweeps: a rank gets about this many entries' worth.
@@ -51,7 +51,7 @@ class Polyadic:
     ) -> None:
         """Fits the `seen` entries; the `hidden` ones say when to stop."""
         self._values, self._ordered = values, ordered
-        ends = np.cumsum(values.shape)
+        ends, self._lengths = np.cumsum(values.shape), np.array(values.shape)[:, None]
         self._spans = [slice(end - n, end) for end, n in zip(ends, values.shape, strict=True)]
         self._factors, self._rank = np.zeros((ends[-1], kernels.MOST_TERMS), np.float32), 0
         self._seen, self._hidden = seen, _Entries(values, hidden)
@@ -61,8 +61,9 @@ class Polyadic:
 
     def try_out(self, judge: Judge) -> Floats:
         self._use(self._seen)
+        patience = min(judge.patience, _PATIENCE)
         best, misses = (math.inf, self._factors, 0), 0
-        while self._rank < self._max_rank and misses < _PATIENCE and best[0] > _EXACT:
+        while self._rank < self._max_rank and misses < patience and best[0] > _EXACT:
             self._grow()
             self._converge(self._hidden)
             misses = 0 if self._noise < (1 - _RANK_GAIN) * best[0] else misses + 1
@@ -112,22 +113,24 @@ class Polyadic:
             if sweep + 1 >= fewest and not _EXACT < error < (1 - _SWEEP_GAIN) * previous:
                 break
 
-    def _sizes(self) -> list[Doubles]:
-        """Along each axis, each term's mean square."""
-        return [np.square(self._factors[span], dtype=np.float64).mean(0) for span in self._spans]
+    def _sizes(self) -> Doubles:
+        """A row for each axis, with each term's mean square along it."""
+        squares = np.square(self._factors, dtype=np.float64)
+        return np.add.reduceat(squares, [span.start for span in self._spans]) / self._lengths
 
     def _balance(self) -> None:
         """Move each term's size into its first factor. A dying term's would drift to overflow."""
-        sizes = [np.sqrt(np.where(size > 0, size, 1)) for size in self._sizes()[1:]]
-        self._factors[self._spans[0]] *= math.prod(sizes)
-        for span, size in zip(self._spans[1:], sizes, strict=True):
-            self._factors[span] /= size
+        sizes = self._sizes()
+        sizes = np.sqrt(np.where(sizes > 0, sizes, 1))
+        sizes[0] = 1 / sizes[1:].prod(0)
+        self._factors /= sizes.repeat(self._values.shape, axis=0)
 
     def _refit(self, axis: int) -> None:
         sizes = self._sizes()
-        rest = math.prod(size for other, size in enumerate(sizes) if other != axis)
+        own, sizes[axis] = sizes[axis].copy(), 1
+        rest = sizes.prod(0)
         noise = self._noise + _EXACT
-        ridge = noise * (rest + 1e-30) / (sizes[axis] * rest + _SEED_VARIANCE * noise)
+        ridge = noise * (rest + 1e-30) / (own * rest + _SEED_VARIANCE * noise)
         span, (order, starts) = self._spans[axis], self._orders[axis]
         entries = self._fitted.rows, self._fitted.values, order, starts
         kernels.refit_axis(

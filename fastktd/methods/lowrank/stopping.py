@@ -23,6 +23,11 @@ class Judge:
     def patience(self) -> int:
         return min(1 + int(_STEADY_GAPS * self.gap_size / self.places.size), _MOST_PATIENCE)
 
+    @property
+    def has_easy_gaps(self) -> bool:
+        """Whether they are many and scattered, which makes every model quick to settle."""
+        return self.gap_size < 2 and self.patience == 1
+
     def misses(self, estimate: Floats) -> Floats:
         return estimate.take(self.places) - self.truth
 
