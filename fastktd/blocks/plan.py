@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from fastktd.blocks.grid import Block, parts_of, shape_of, within
 from fastktd.blocks.overview import Overview, Tally, tally
+from fastktd.blocks.seams import pinned
 from fastktd.blocks.source import Piece, Source, cut
 from fastktd.problem.axes import Layout
 from fastktd.problem.casting import checked_dtype
@@ -96,6 +97,7 @@ class Plan:
             cut_out = shape_of(block.padded) != self.layout.shape
             if cut_out and problem.gaps.any() and not self.task.fills_classes:
                 posed = overview.seeded(problem, block.padded, self.margin)
+                posed = pinned(problem, posed, block, self.margin, self.task.plain_fill)
         result = self.task.within(block.padded).restored(problem, self.dtype, silent, posed)
         result = remasked(piece["data"], problem, result, self.task.replaced(problem))
         return result[within(block.core, block.padded)]

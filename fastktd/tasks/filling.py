@@ -9,7 +9,7 @@ from fastktd.numerics.outliers import without_wild
 from fastktd.problem.problem import Problem
 from fastktd.problem.time_grid import TimeGrid
 from fastktd.runtime.arrays import Array, Bools, Floats, Shape
-from fastktd.runtime.progress import Report
+from fastktd.runtime.progress import Report, silent
 from fastktd.tasks import selection
 from fastktd.tasks.classes import Classes
 from fastktd.tasks.constraints import Constraints
@@ -49,6 +49,10 @@ class Filling(Task):
             return problem.values
         problem = _tamed(problem)
         return self._settled(problem).fill(problem, report)
+
+    def plain_fill(self, problem: Problem) -> Floats:
+        """The settled method's fill, without what a subclass adds to it."""
+        return Filling.estimate(self, problem, silent)
 
     def replaced(self, problem: Problem) -> Bools:
         return problem.gaps
