@@ -4,7 +4,9 @@ A track is far stronger than the scene and has sharper edges than optics allow. 
 frame, where the frames before and after agree.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -12,15 +14,18 @@ from scipy import ndimage
 from fastktd.defects import prediction
 from fastktd.defects.frames import other_frames, quantiles, sides_of
 from fastktd.numerics.interpolation import blur
-from fastktd.runtime.arrays import Bools, Floats
+from fastktd.problem.axes import MOST_COLOURS
+from fastktd.runtime.arrays import Bools, Floats, Indices
 
 _BACKGROUND = 7  # the side of a median that sees past a track three entries wide
 _DETAIL_SHARE = 0.95  # the quantile that stands for the scene's own detail, or its motion
-_ABOVE_DETAIL, _STAR = 4, 2  # the heights of a track and of a star, in that detail
+_ABOVE_DETAIL, _STAR = 6, 2  # the heights of a track and of a star, in that detail
+_ABOVE_RANGE = 1.5  # a track's height in the range of the scene, which bounds its own lines
+_SHARED = 0.3  # other bands or frames show this much of what is part of the scene
 _CORE = 0.3  # a track's core is above this share of its peak nearby
 # The geometric mean of an entry's two neighbours, over the entry. All across a Gaussian star it is
-# 2^(-4 / FWHM²), so this spares stars down to 1.75 entries wide. A bar 3 entries wide has a third.
-_SHARP = 0.4
+# 2^(-4 / FWHM²), so this spares stars down to 1.7 entries wide. A bar 3 entries wide has a third.
+_SHARP = 0.37
 _LARGEST_TRACK = 150  # entries; more is a line of the scene
 _MOTION_WIDTH, _ABOVE_MOTION = 4.0, 5
 _LARGEST_DUST = 0.02  # as a share of a frame; more is a flash
@@ -37,42 +42,47 @@ def _grown(marks: Bools, diagonals: bool) -> Bools:
     return ndimage.binary_dilation(marks, _in_frame(diagonals)[1:2, 1:2])
 
 
-def _flanks(heights: Callable[[int], Floats], frames: Floats) -> list[Floats]:
-    """Along each side, the geometric mean of the `heights` at the two neighbouring offsets."""
-    offsets = (1, frames.shape[3])[: len(sides_of(frames))]
-    return [np.sqrt(heights(offset) * heights(-offset)) for offset in offsets]
+def _flanks(frames: Floats, places: Indices, levels: Floats | float) -> Iterator[Floats]:
+    """Along each side, the geometric mean of the two neighbours' heights above `levels`.
+
+    What lies on a frame's border may go on beyond it, so it is its own neighbour.
+    """
+    for axis in sides_of(frames):
+        stride = math.prod(frames.shape[axis + 1 :])
+        along = places // stride % frames.shape[axis]
+        step = stride * ((along > 0) & (along < frames.shape[axis] - 1))
+        before, after = ((frames.take(places + s) - levels).clip(0) for s in (-step, step))
+        yield np.sqrt(before * after)
 
 
-def _blurred(excess: Floats, detail: Floats) -> Bools:
-    """The entries of stars: well above the scene's detail, and no sharper than optics allow."""
-    blurred = excess > _STAR * detail
-    places = np.flatnonzero(blurred)
-    flanks = _flanks(lambda offset: excess.take(places + offset, mode="clip").clip(0), excess)
-    blurred.flat[places] = np.min(flanks, 0) > _SHARP * excess.take(places)
-    return blurred
+def _stars(excess: Floats, detail: Floats) -> Bools:
+    """What is well above the scene's detail, and no sharper than optics allow."""
+    stars = excess > _STAR * detail
+    places = np.flatnonzero(stars)
+    stars.flat[places] = np.min([*_flanks(excess, places, 0)], 0) > _SHARP * excess.take(places)
+    return stars
 
 
 def _tracks(frames: Floats, excess: Floats, detail: Floats, least: Floats) -> Bools:
     """The sharp-edged clusters whose `excess` over the background reaches above `least`."""
     if not (seeds := excess > least).any():
         return seeds
-    core = (excess > _CORE * ndimage.maximum_filter(excess, (1, 1, 5, 5))) & (excess > least / 2)
+    core = (excess > _CORE * ndimage.maximum_filter(excess, (1, 1, 5, 5))) & (excess > least / 3)
     inner = _grown(core, False)
     labels, count = ndimage.label(inner, _in_frame(True))
     labels = np.where(inner, labels, ndimage.maximum_filter(labels, (1, 1, 5, 5)))
-    sizes = np.bincount(labels[core], None, count + 1)
     outside = (labels > 0) & ~inner
     levels = np.bincount(labels[outside], frames[outside], count + 1)
-    levels /= np.maximum(np.bincount(labels[outside], None, count + 1), 1)
+    levels = levels / np.maximum(np.bincount(labels[outside], None, count + 1), 1)
     places, owners = np.flatnonzero(core), labels[core]
-
-    def heights(offset: int) -> Floats:
-        return np.maximum(frames.take(places + offset, mode="clip") - levels[owners], 0)
-
-    flanks = [np.bincount(owners, flank, count + 1) for flank in _flanks(heights, frames)]
-    sharp = np.min(flanks, 0) < _SHARP * np.bincount(owners, heights(0), count + 1)
-    sharp &= (sizes > 1) & (sizes <= _LARGEST_TRACK)
-    core &= (sharp & (np.bincount(labels[seeds & core], None, count + 1) > 0))[labels]
+    sums = partial(np.bincount, owners, minlength=count + 1)
+    flanks = np.min([sums(flank) for flank in _flanks(frames, places, levels[owners])], 0)
+    found = flanks < _SHARP * sums(frames[core] - levels[owners])
+    found &= (sums() > 1) & (sums() <= _LARGEST_TRACK) & (sums(seeds[core]) > 0)
+    if found.any():  # a camera's colours share their damage, but bands and frames do not
+        for guide in prediction.guides_for(excess, series=len(frames) > MOST_COLOURS):
+            found &= sums(guide[core]) < _SHARED * sums(excess[core])
+    core &= found[labels]
     return core | (_grown(core, True) & (excess > detail))
 
 
@@ -84,10 +94,11 @@ def tracks_and_stars(frames: Floats, observed: Bools, step: float) -> tuple[Bool
     (detail,) = quantiles(np.abs(excess), observed, _DETAIL_SHARE)
     low, high = quantiles(background, observed, 0.02, 0.98)
     detail = np.maximum(detail, step)
+    least = np.maximum(_ABOVE_DETAIL * detail, _ABOVE_RANGE * (high - low))
     # Without noise or detail to go by, there is no telling a track from a drawn line.
-    least = np.where(detail > step, np.maximum(_ABOVE_DETAIL * detail, high - low), np.inf)
+    least = np.where(detail > step, least, np.inf)
     tracks = _tracks(frames, excess, detail, least) | _tracks(-frames, -excess, detail, least)
-    return tracks, _blurred(excess, detail)
+    return tracks, _stars(excess, detail)
 
 
 def dust(frames: Floats, observed: Bools, step: float) -> Bools:

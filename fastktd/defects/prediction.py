@@ -90,10 +90,10 @@ def _from_other_series(frames: Floats) -> Floats:
     return (weights.astype(np.float32) @ flat).reshape(frames.shape)
 
 
-def guides_for(frames: Floats) -> list[Floats]:
+def guides_for(frames: Floats, series: bool = True) -> list[Floats]:
     """What the other series, and the other frames, make of each frame."""
     guides = []
-    if len(frames) > 1:
+    if series and len(frames) > 1:
         groups = np.array_split(frames, -(-len(frames) // _MOST_JOINED))
         guides.append(np.concatenate([_from_other_series(group) for group in groups]))
     if frames.shape[1] > 2:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastktd.defects import prediction
-from fastktd.defects.frames import quantiles, sides_of
+from fastktd.defects.frames import quantiles, sampled, sides_of
 from fastktd.kernels.convolution import gaussian_taps
 from fastktd.numerics.interpolation import guess
 from fastktd.problem.axes import MOST_COLOURS
@@ -26,6 +26,8 @@ _WIDTH, _USUAL = 1.5, 0.01  # of the surroundings that give a scale; the whole s
 _DOME = 0.2  # the error to expect on a peak, as a share of its neighbours' rise
 _JUMPS = 0.05  # the weight of each one-sided prediction in a signal
 _VAGUEST = 1 / 40  # the least probability of the bin that a prediction points to
+_PLAIN, _PER_PLAIN = 4, 4
+_FLOOR, _SKEW, _TRUST = 0.5, 2, 0.03
 _FINEST = 1e-3  # no scale is below this share of the series' range
 _FARTHEST = 1e6  # in ranges; keeps squares finite
 
@@ -45,7 +47,7 @@ def _student(error: Floats, variance: Floats) -> Floats:
     return np.exp(np.log(tail) * (-(_FREEDOM + 1) / 2))
 
 
-def _shares(bins: Array, fits: Floats) -> Floats:
+def _shares(bins: Array, fits: Floats, most: float) -> Floats:
     """The share of entries that are spikes in each bin. `fits` is their likelihood if not."""
     shares, taps = _BROAD * _FIRST_SHARE, gaussian_taps(_SMOOTHING)
     for _ in range(_EM_STEPS):
@@ -53,7 +55,7 @@ def _shares(bins: Array, fits: Floats) -> Floats:
         stuck = np.maximum(counts - _PEAKED * np.convolve(counts, taps, "same") - 1, 0)
         smooth = np.convolve(counts - stuck, taps, "same")
         counts = stuck + smooth + _BROAD_SHARE * (_BROAD * smooth.sum() - smooth)
-        shares = counts / max(bins.size, 1) + _BROAD * _LEAST_SHARE
+        shares = counts / max(bins.size, counts.sum() / (most + 1e-9), 1) + _BROAD * _LEAST_SHARE
     return shares.astype(np.float32)
 
 
@@ -66,12 +68,19 @@ def _standardised(frames: Floats, observed: Bools, step: float) -> tuple[Floats,
     return np.clip(values / unit, -_FARTHEST, _FARTHEST), middle, unit
 
 
-def _scale(errors: Floats, weights: Floats) -> Floats:
+def _scale(errors: Floats, weights: Floats, observed: Bools) -> Floats:
     """The mean absolute error round each entry."""
     sizes = np.abs(errors)
-    (usual,) = quantiles(sizes, weights > 0.5, 0.5)
-    sums = prediction.round_about(sizes * weights, _WIDTH) + _USUAL * usual
-    return sums / (prediction.round_about(weights, _WIDTH) + _USUAL)
+    low, middle, high = quantiles(errors, observed, 0.15, 0.5, 0.85)
+    skew = (high + low - 2 * middle) / (high - low + 1e-20)
+    seen = sampled(observed)
+    count = np.maximum(seen.sum(1), 1)
+    mean = np.float32((sampled(sizes).clip(0, 1) * seen).sum(1) / count).reshape(skew.shape)
+    share = 1 - sampled(weights).sum() / count.sum()
+    doubted = (observed - weights) * np.float32(max(1 - share / _TRUST, 0))
+    sums = prediction.round_about(sizes * weights + sizes.clip(0, 1) * doubted, _WIDTH) + _USUAL * mean
+    scale = sums / (prediction.round_about(weights + doubted, _WIDTH) + _USUAL)
+    return np.maximum(scale, _FLOOR * mean) * (1 + _SKEW * np.maximum(skew * np.sign(errors), 0))
 
 
 def chances(
@@ -105,7 +114,9 @@ def chances(
         fits *= np.maximum(widths / np.sqrt(2 * np.pi * variance), _VAGUEST)
         np.copyto(fits, np.inf, where=~possible)
         np.copyto(fits, 0, where=certain)
-        spike = _shares(bins.ravel()[picked], fits.ravel()[picked]).take(bins)
+        plain = np.square(error.ravel()[picked]) > _PLAIN**2 * variance.ravel()[picked]
+        most = _PER_PLAIN * np.count_nonzero(plain) / max(picked.size, 1)
+        spike = _shares(bins.ravel()[picked], fits.ravel()[picked], most).take(bins)
         return spike / (spike + fits)
 
     trusted = observed & ~certain
@@ -126,5 +137,5 @@ def chances(
             expected = (denoise(mended * unit + middle) - middle) / unit
         else:  # bands vouch for each other, and rare spikes stand out without a denoiser
             break
-        chance = judged(mended, expected, np.square(doubt * _scale(values - expected, weights)))
+        chance = judged(mended, expected, np.square(doubt * _scale(values - expected, weights, observed)))
     return chance, expected * unit + middle
