@@ -26,6 +26,7 @@ _CORE = 0.3  # a track's core is above this share of its peak nearby
 # The geometric mean of an entry's two neighbours, over the entry. All across a Gaussian star it is
 # 2^(-4 / FWHM²), so this spares stars down to 1.7 entries wide. A bar 3 entries wide has a third.
 _SHARP = 0.37
+_RIM = 0.17  # the entries round a track's core are below this share of it; a filament's are not
 _LARGEST_TRACK = 150  # entries; more is a line of the scene
 _MOTION_WIDTH, _ABOVE_MOTION = 4.0, 5
 _LARGEST_DUST = 0.02  # as a share of a frame; more is a flash
@@ -71,13 +72,16 @@ def _tracks(frames: Floats, excess: Floats, detail: Floats, least: Floats) -> Bo
     inner = _grown(core, False)
     labels, count = ndimage.label(inner, _in_frame(True))
     labels = np.where(inner, labels, ndimage.maximum_filter(labels, (1, 1, 5, 5)))
-    outside = (labels > 0) & ~inner
-    levels = np.bincount(labels[outside], frames[outside], count + 1)
-    levels = levels / np.maximum(np.bincount(labels[outside], None, count + 1), 1)
+    inside, rim, levels = (
+        np.bincount(labels[part], frames[part], count + 1)
+        / np.maximum(np.bincount(labels[part], None, count + 1), 1)
+        for part in (core, inner & ~core, (labels > 0) & ~inner)
+    )
     places, owners = np.flatnonzero(core), labels[core]
     sums = partial(np.bincount, owners, minlength=count + 1)
     flanks = np.min([sums(flank) for flank in _flanks(frames, places, levels[owners])], 0)
     found = flanks < _SHARP * sums(frames[core] - levels[owners])
+    found &= rim - levels < _RIM * (inside - levels)
     found &= (sums() > 1) & (sums() <= _LARGEST_TRACK) & (sums(seeds[core]) > 0)
     if found.any():  # a camera's colours share their damage, but bands and frames do not
         for guide in prediction.guides_for(excess, series=len(frames) > MOST_COLOURS):

@@ -19,15 +19,21 @@ from fastktd.runtime.arrays import Array, Bools, Floats
 
 _FREEDOM = 9  # of Student's t
 # Each round's factor on the scale. Spikes hide each other, so early rounds suspect more.
-_DOUBTS = (1.0, 1.05, 1.1, 1.15, 1.2)
-_DENOISED_DOUBTS, _COMMON = (1.2, 1.2), 0.01  # the rounds that follow, above this share of spikes
+_DOUBTS = (1.0, 1.0, 1.05, 1.1, 1.1)
+_DENOISED_DOUBTS, _COMMON = (1.15, 1.15), 0.01  # the rounds that follow, above this share of spikes
+# Well below this share, two suspects side by side are more likely fine detail than two spikes. So
+# their errors count in the scale, which also grows by up to the factor after it.
+_CROWDED, _IF_RARE = 0.03, 0.15
 _FIRST_SCALE = 0.25  # before any regression: this share of the neighbours' interquartile range
 _WIDTH, _USUAL = 1.5, 0.01  # of the surroundings that give a scale; the whole series' weight in it
+# Photons and speckle have a long tail on one side. The scale there grows by this times the errors'
+# skew, and is nowhere below this share of their mean size, or a photon in the dark would be a spike.
+_SKEW, _FLOOR = 2, 0.5
+# Spikes number at most so many for each error of so many scales, or they would take in the noise.
+_PER_PLAIN, _PLAIN = 4, 4
 _DOME = 0.2  # the error to expect on a peak, as a share of its neighbours' rise
-_JUMPS = 0.05  # the weight of each one-sided prediction in a signal
+_JUMPS, _AT_JUMP = 0.05, 0.1  # the weight of a one-sided prediction, and its error in the jump
 _VAGUEST = 1 / 40  # the least probability of the bin that a prediction points to
-_PLAIN, _PER_PLAIN = 4, 4
-_FLOOR, _SKEW, _TRUST = 0.5, 2, 0.03
 _FINEST = 1e-3  # no scale is below this share of the series' range
 _FARTHEST = 1e6  # in ranges; keeps squares finite
 
@@ -48,7 +54,10 @@ def _student(error: Floats, variance: Floats) -> Floats:
 
 
 def _shares(bins: Array, fits: Floats, most: float) -> Floats:
-    """The share of entries that are spikes in each bin. `fits` is their likelihood if not."""
+    """The share of entries that are spikes in each bin, up to `most` in all.
+
+    `fits` is each entry's likelihood if it is no spike.
+    """
     shares, taps = _BROAD * _FIRST_SHARE, gaussian_taps(_SMOOTHING)
     for _ in range(_EM_STEPS):
         counts = np.bincount(bins, shares[bins] / (shares[bins] + fits), _BINS)
@@ -69,18 +78,18 @@ def _standardised(frames: Floats, observed: Bools, step: float) -> tuple[Floats,
 
 
 def _scale(errors: Floats, weights: Floats, observed: Bools) -> Floats:
-    """The mean absolute error round each entry."""
-    sizes = np.abs(errors)
+    """The mean absolute error round each entry. `weights` are the chances of being no spike."""
+    sizes, seen = np.abs(errors), sampled(observed)
+    bounded, counts = np.minimum(sizes, 1), np.maximum(seen.sum(1), 1)
     low, middle, high = quantiles(errors, observed, 0.15, 0.5, 0.85)
     skew = (high + low - 2 * middle) / (high - low + 1e-20)
-    seen = sampled(observed)
-    count = np.maximum(seen.sum(1), 1)
-    mean = np.float32((sampled(sizes).clip(0, 1) * seen).sum(1) / count).reshape(skew.shape)
-    share = 1 - sampled(weights).sum() / count.sum()
-    doubted = (observed - weights) * np.float32(max(1 - share / _TRUST, 0))
-    sums = prediction.round_about(sizes * weights + sizes.clip(0, 1) * doubted, _WIDTH) + _USUAL * mean
-    scale = sums / (prediction.round_about(weights + doubted, _WIDTH) + _USUAL)
-    return np.maximum(scale, _FLOOR * mean) * (1 + _SKEW * np.maximum(skew * np.sign(errors), 0))
+    mean = ((sampled(bounded) * seen).sum(1) / counts).astype(np.float32).reshape(skew.shape)
+    rarity = max(1 - float((seen - sampled(weights)).sum() / counts.sum()) / _CROWDED, 0)
+    suspect = (observed - weights) * rarity
+    sums = prediction.round_about(sizes * weights + bounded * suspect, _WIDTH) + _USUAL * mean
+    scale = sums / (prediction.round_about(weights + suspect, _WIDTH) + _USUAL)
+    tail = np.maximum(_SKEW * skew * np.sign(errors), 0)
+    return np.maximum(scale, _FLOOR * mean) * (1 + _IF_RARE * rarity + tail)
 
 
 def chances(
@@ -108,8 +117,9 @@ def chances(
         variance += np.square(rise) * (rise * error > 0) + least
         fits = _student(error, variance)
         if frames.shape[2] == 1:  # beside a jump, an entry agrees with one side only
-            for level in prediction.on_either_side(values):
-                fits += _JUMPS * _student(values - level, variance)
+            before, after = prediction.on_either_side(values)
+            wider = variance + np.square(_AT_JUMP * (after - before))
+            fits += _JUMPS * (_student(values - before, wider) + _student(values - after, wider))
         # A vague prediction, as beside a bright star, is no reason to think an entry a spike.
         fits *= np.maximum(widths / np.sqrt(2 * np.pi * variance), _VAGUEST)
         np.copyto(fits, np.inf, where=~possible)
@@ -137,5 +147,6 @@ def chances(
             expected = (denoise(mended * unit + middle) - middle) / unit
         else:  # bands vouch for each other, and rare spikes stand out without a denoiser
             break
-        chance = judged(mended, expected, np.square(doubt * _scale(values - expected, weights, observed)))
+        scale = _scale(values - expected, weights, observed)
+        chance = judged(mended, expected, np.square(doubt * scale))
     return chance, expected * unit + middle

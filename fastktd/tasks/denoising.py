@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -170,8 +171,9 @@ class Denoising(Task):
         return {"noise": ", ".join(self.found_noise.traits) or plain}
 
 
-def _pilot(problem: Problem) -> Floats:
-    return Denoising(quality="fast", strength=_PILOT_STRENGTH).estimate(problem, silent)
+def _pilot() -> Callable[[Problem], Floats]:
+    """A quick denoiser, which measures the noise once."""
+    return partial(Denoising(quality="fast", strength=_PILOT_STRENGTH).estimate, report=silent)
 
 
 def repairs(despike: Any, destripe: Any, *, fills: bool = False, cleans: bool = True) -> Repairs:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,13 @@ import numpy as np
 from fastktd.defects.frames import Frames, step_of
 from fastktd.defects.lone import Points
 from fastktd.numerics.outliers import without
+from fastktd.numerics.tiling import tiles_with_halos
 from fastktd.problem.problem import Problem
 from fastktd.runtime.arrays import Bools, Floats, Indices, Shape
 from fastktd.tasks.classes import is_class_map
 
 _MARGIN, _FRAMES = 12, 2  # round a block, so that its edges are judged as its middle is
+_TILE_ENTRIES = 1 << 21  # the search takes two dozen copies of what it looks at
 
 
 def _is_switch(value: Any) -> bool:
@@ -48,7 +49,7 @@ class Repairs:
     destripe: Any = False
     fills: bool = False  # the task fills gaps
     cleans: bool = False  # it replaces observed entries
-    pilot: Callable[[Problem], Floats] = attrgetter("values")  # a quick denoiser
+    pilot: Callable[[], Callable[[Problem], Floats]] | None = None  # makes a quick denoiser
     _frames: Frames | None = None
     _stuck: tuple[float, ...] = ()  # the values of salt and pepper
     _findings: dict[str, str] | None = None
@@ -101,6 +102,18 @@ class Repairs:
         return self._frames
 
     def spikes(self, problem: Problem) -> tuple[Floats, Floats]:
+        """The probability that each entry is a spike, and the values with the spikes mended."""
+        self._frames_of(problem)
+        chance, mended = np.zeros_like(problem.values), problem.values.copy()
+        for core, box, inner in tiles_with_halos(chance.shape, _TILE_ENTRIES, _MARGIN):
+            if problem.observed[core].any():
+                found, expected = (a[inner] for a in self._sought(problem.window(box)))
+                chance[core] = found = found * problem.observed[core]
+                mended[core] = expected + (1 - found) * (mended[core] - expected)
+                np.copyto(mended[core], problem.values[core], where=found == 0)
+        return chance, mended
+
+    def _sought(self, problem: Problem) -> tuple[Floats, Floats]:
         """The probability that each entry is a spike, and the value to expect there if it is."""
         from fastktd.defects import blots, spikes
 
@@ -112,11 +125,13 @@ class Repairs:
         else:
             tracks, stars = blots.tracks_and_stars(values, observed, step)
             certain, possible = tracks | blots.dust(values, observed, step), observed & ~stars
+        assert self.pilot
+        pilot = self.pilot()
 
         def denoised(mended: Floats) -> Floats:
             mended = frames.outward(mended, shape) * problem.observed
             posed = _with_values(problem, mended, problem.observed)
-            return frames.inward(self.pilot(posed))
+            return frames.inward(pilot(posed))
 
         chance, expected = spikes.chances(values, observed, step, certain, possible, denoised)
         return frames.outward(chance, shape), frames.outward(expected, shape)
@@ -164,8 +179,7 @@ class Repairs:
         scale, findings = (entries or problem.data.size) / problem.data.size, {}
         (kept, likely), mended, spikes = self._checked(problem), problem.values, None
         if self._seeks:
-            chance, expected = self.spikes(problem)
-            mended = np.where(chance > 0, expected + (1 - chance) * (mended - expected), mended)
+            chance, mended = self.spikes(problem)
             spikes = marked(problem, chance)
             likely = int(np.count_nonzero(spikes[: len(problem.layout.inward(problem.data))]))
             kept = kept[~spikes.ravel()[kept]]
