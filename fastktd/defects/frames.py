@@ -45,8 +45,9 @@ class Frames:
         long = [a for a in ordered if shape[a] >= _SHORTEST] or [
             max(ordered, key=shape.__getitem__)
         ]
-        if len(long) > 2 and _change(problem, long[-1]) < _STILLER * _change(problem, long[-3]):
-            long.pop()
+        if len(long) > 2:
+            *others, last = (_change(problem, axis) for axis in long[-3:])
+            long = long[:-1] if last < _STILLER * min(others) else long
         if side is not None and side not in long[-2:]:
             long = sorted([side, long[-1]])
         stacked = sorted(set(ordered) - set(long[-2:]), key=shape.__getitem__)

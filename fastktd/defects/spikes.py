@@ -27,7 +27,7 @@ _CROWDED, _IF_RARE = 0.03, 0.15
 _FIRST_SCALE = 0.25  # before any regression: this share of the neighbours' interquartile range
 _WIDTH, _USUAL = 1.5, 0.01  # of the surroundings that give a scale; the whole series' weight in it
 # Photons and speckle have a long tail on one side. The scale there grows by this times the errors'
-# skew, and is nowhere below this share of their mean size, or a photon in the dark would be a spike.
+# skew, and is nowhere below this share of their mean size, which spares photons in the dark.
 _SKEW, _FLOOR = 2, 0.5
 # Spikes number at most so many for each error of so many scales, or they would take in the noise.
 _PER_PLAIN, _PLAIN = 4, 4

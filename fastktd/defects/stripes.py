@@ -15,6 +15,7 @@ from fastktd.numerics.interpolation import guess
 from fastktd.runtime.arrays import Array, Bools, Doubles, Floats
 
 SHORTEST = 8  # along and across
+_SHORTEST_LONE = 32  # the scene has many even lines that are shorter
 _PARTS = 8  # a column is cut into these, whose differences show the scene without the stripes
 _CLIP = 2.2  # in median absolute deviations: Huber's 1.5 σ
 _EDGE = 8  # a step this many times the lower quartile of steps is an edge of the scene
@@ -78,7 +79,7 @@ def _steps(frames: Floats, observed: Bools) -> Steps:
     return Steps(middle[:, 0] + shift, parts, uneven, (along[:, 2:] + along[:, :-2]) / 2)
 
 
-def _variances(steps: Steps) -> Doubles:
+def _variances(steps: Steps, rows: int) -> Doubles:
     """The variance of each column's offset: what all columns share, and a lone stripe's own."""
     before, after = steps.typical[:, :-1], steps.typical[:, 1:]
     chance = np.square(steps.parts).mean(1) / (steps.parts.shape[1] - 1)
@@ -98,16 +99,16 @@ def _variances(steps: Steps) -> Doubles:
     lone = np.square(height) * (height > _STEEPER * flank + np.sqrt(doubt))
     # A post hides the scene behind it, where a stripe shows it.
     noise = steps.parts.shape[1] * np.median(chance, 1, keepdims=True)
-    lone *= steps.uneven <= _HIDDEN * steps.scene + noise
+    lone *= (steps.uneven <= _HIDDEN * steps.scene + noise) & (rows >= _SHORTEST_LONE)
     return (shared * sure)[:, None] + np.pad(lone, ((0, 0), (1, 1)))
 
 
-def _across(steps: Steps) -> Doubles:
+def _across(steps: Steps, rows: int) -> Doubles:
     """The offsets that minimise Σ offset² / its variance + Σ (scene's step)² / its variance.
 
     The scene's variances follow its steps from round to round, which leaves it its edges.
     """
-    variances = _variances(steps)
+    variances = _variances(steps, rows)
     offsets = np.zeros_like(variances)
     if not (striped := variances.any(1)).any():
         return offsets
@@ -161,9 +162,11 @@ def offsets_of(frames: Floats, observed: Bools) -> Floats:
     total = np.zeros((series, count, 1, columns), np.float32)
     # A sensor's own pattern is in every frame, and is surest from all of them together.
     for joined in dict.fromkeys((count, 1)):
-        shape = (-1, joined * rows, columns)
-        left, seen = (frames - total).reshape(shape), observed.reshape(shape)
-        found = _across(_steps(left, seen))
+        left, seen = (  # row by row, so that a column's parts still differ by a still scene
+            a.reshape(-1, joined, rows, columns).swapaxes(1, 2).reshape(-1, joined * rows, columns)
+            for a in (frames - total, observed)
+        )
+        found = _across(_steps(left, seen), rows)
         if series > 2 and found.any():
             whole = left if seen.all() else guess(left * seen, seen, [1])
             for frame in range(count // joined):
@@ -171,6 +174,6 @@ def offsets_of(frames: Floats, observed: Bools) -> Floats:
                 for bands in np.array_split(planes, -(-series // _MOST_JOINED)):
                     found[bands] = _between_bands(whole[bands], found[bands])
             # Stripes that the bands share look like a material to them.
-            found += _across(_steps(left - found[:, None].astype(np.float32), seen))
+            found += _across(_steps(left - found[:, None].astype(np.float32), seen), rows)
         total += found.reshape(series, -1, 1, columns).astype(np.float32)
     return total
