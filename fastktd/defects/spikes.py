@@ -22,18 +22,20 @@ _FREEDOM = 9  # of Student's t
 _DOUBTS = (1.0, 1.0, 1.05, 1.1, 1.1)
 _DENOISED_DOUBTS, _COMMON = (1.15, 1.15), 0.01  # the rounds that follow, above this share of spikes
 # Well below this share, two suspects side by side are more likely fine detail than two spikes. So
-# their errors count in the scale, which also grows by up to the factor after it.
-_CROWDED, _IF_RARE = 0.03, 0.15
+# their errors count in the scale, which also grows by up to the share after it.
+_CROWDED, _IF_RARE = 0.03, 0.25
 _FIRST_SCALE = 0.25  # before any regression: this share of the neighbours' interquartile range
-_WIDTH, _USUAL = 1.5, 0.01  # of the surroundings that give a scale; the whole series' weight in it
+_WIDTH, _USUAL = 1.8, 0.01  # of the surroundings that give a scale; the whole series' weight in it
 # Photons and speckle have a long tail on one side. The scale there grows by this times the errors'
 # skew, and is nowhere below this share of their mean size, which spares photons in the dark.
-_SKEW, _FLOOR = 2, 0.5
+_SKEW, _FLOOR = 2, 0.6
 # Spikes number at most so many for each error of so many scales, or they would take in the noise.
 _PER_PLAIN, _PLAIN = 4, 4
-_DOME = 0.2  # the error to expect on a peak, as a share of its neighbours' rise
+# The error to expect on a peak, as a share of its neighbours' rise; and more if spikes are rare.
+_DOME, _DOME_IF_RARE = 0.2, 0.25
 _JUMPS, _AT_JUMP = 0.05, 0.1  # the weight of a one-sided prediction, and its error in the jump
 _VAGUEST = 1 / 40  # the least probability of the bin that a prediction points to
+_SLIGHT = 0.02  # a lower chance counts as none, so that sound data stays exactly as it is
 _FINEST = 1e-3  # no scale is below this share of the series' range
 _FARTHEST = 1e6  # in ranges; keeps squares finite
 
@@ -44,7 +46,7 @@ _BROAD /= _BROAD.sum()
 _FIRST_SHARE, _LEAST_SHARE, _BROAD_SHARE = 0.02, 1e-5, 0.1
 # A bin this many times fuller than those round it is a stuck value, and is not smoothed.
 _PEAKED = 3
-_EM_STEPS, _EM_PROBES = 8, 1 << 15
+_EM_STEPS, _EM_PROBES = 8, 1 << 14
 
 
 def _student(error: Floats, variance: Floats) -> Floats:
@@ -77,14 +79,13 @@ def _standardised(frames: Floats, observed: Bools, step: float) -> tuple[Floats,
     return np.clip(values / unit, -_FARTHEST, _FARTHEST), middle, unit
 
 
-def _scale(errors: Floats, weights: Floats, observed: Bools) -> Floats:
+def _scale(errors: Floats, weights: Floats, observed: Bools, rarity: float) -> Floats:
     """The mean absolute error round each entry. `weights` are the chances of being no spike."""
     sizes, seen = np.abs(errors), sampled(observed)
     bounded, counts = np.minimum(sizes, 1), np.maximum(seen.sum(1), 1)
     low, middle, high = quantiles(errors, observed, 0.15, 0.5, 0.85)
     skew = (high + low - 2 * middle) / (high - low + 1e-20)
     mean = ((sampled(bounded) * seen).sum(1) / counts).astype(np.float32).reshape(skew.shape)
-    rarity = max(1 - float((seen - sampled(weights)).sum() / counts.sum()) / _CROWDED, 0)
     suspect = (observed - weights) * rarity
     sums = prediction.round_about(sizes * weights + bounded * suspect, _WIDTH) + _USUAL * mean
     scale = sums / (prediction.round_about(weights + suspect, _WIDTH) + _USUAL)
@@ -112,8 +113,8 @@ def chances(
     picked = probes(values.size, _EM_PROBES)
     picked = picked[observed.ravel()[picked]]
 
-    def judged(mended: Floats, expected: Floats, variance: Floats) -> Floats:
-        error, rise = values - expected, _DOME * prediction.dome(mended)
+    def judged(mended: Floats, expected: Floats, variance: Floats, rarity: float) -> Floats:
+        error, rise = values - expected, (_DOME + _DOME_IF_RARE * rarity) * prediction.dome(mended)
         variance += np.square(rise) * (rise * error > 0) + least
         fits = _student(error, variance)
         if frames.shape[2] == 1:  # beside a jump, an entry agrees with one side only
@@ -133,20 +134,25 @@ def chances(
     mended = values if trusted.all() else guess(values * trusted, trusted, sides_of(frames))
     low, expected, high = prediction.among_neighbours(mended)
     spread = np.square((high - low) * _FIRST_SCALE)
-    chance = judged(mended, expected, spread + quantiles(spread, observed, 0.5)[0] / 2)
+    chance = judged(mended, expected, spread + quantiles(spread, observed, 0.5)[0] / 2, 0)
     del low, high, spread
     for number, doubt in enumerate(_DOUBTS + _DENOISED_DOUBTS):
         weights = (1 - chance) * observed
+        share = float(chance.ravel()[picked].sum()) / max(picked.size, 1)
+        rarity = max(1 - share / _CROWDED, 0)
         mended = expected + weights * (values - expected)
         if number < len(_DOUBTS):
             # A pixel that is hot in every channel or frame must be caught before they vouch for it.
             guides = prediction.guides_for(mended) if number else []
             expected = prediction.predicted(mended, weights, guides)
             del guides
-        elif len(frames) <= MOST_COLOURS and chance.ravel()[picked].sum() > _COMMON * picked.size:
+        elif len(frames) <= MOST_COLOURS and share > _COMMON:
             expected = (denoise(mended * unit + middle) - middle) / unit
         else:  # bands vouch for each other, and rare spikes stand out without a denoiser
             break
-        scale = _scale(values - expected, weights, observed)
-        chance = judged(mended, expected, np.square(doubt * scale))
+        scale = _scale(values - expected, weights, observed, rarity)
+        chance = judged(mended, expected, np.square(doubt * scale), rarity)
+        if number and not ((chance > _SLIGHT) & observed).any():
+            break
+    chance *= chance > _SLIGHT
     return chance, expected * unit + middle
