@@ -43,16 +43,21 @@ def _grown(marks: Bools, diagonals: bool) -> Bools:
     return ndimage.binary_dilation(marks, _in_frame(diagonals)[1:2, 1:2])
 
 
-def _flanks(frames: Floats, places: Indices, levels: Floats | float) -> Iterator[Floats]:
+def _flanks(
+    frames: Floats, places: Indices, levels: Floats | float, mirrored: bool = False
+) -> Iterator[Floats]:
     """Along each side, the geometric mean of the two neighbours' heights above `levels`.
 
-    What lies on a frame's border may go on beyond it, so it is its own neighbour.
+    What lies on a frame's border may go on beyond it. So it is its own neighbour there, unless
+    the frame is `mirrored`.
     """
     for axis in sides_of(frames):
         stride = math.prod(frames.shape[axis + 1 :])
         along = places // stride % frames.shape[axis]
-        step = stride * ((along > 0) & (along < frames.shape[axis] - 1))
-        before, after = ((frames.take(places + s) - levels).clip(0) for s in (-step, step))
+        inward = stride * ((along == 0).astype(int) - (along == frames.shape[axis] - 1)) * mirrored
+        inner = (along > 0) & (along < frames.shape[axis] - 1)
+        steps = (np.where(inner, step, inward) for step in (-stride, stride))
+        before, after = ((frames.take(places + step) - levels).clip(0) for step in steps)
         yield np.sqrt(before * after)
 
 
@@ -60,7 +65,8 @@ def _stars(excess: Floats, detail: Floats) -> Bools:
     """What is well above the scene's detail, and no sharper than optics allow."""
     stars = excess > _STAR * detail
     places = np.flatnonzero(stars)
-    stars.flat[places] = np.min([*_flanks(excess, places, 0)], 0) > _SHARP * excess.take(places)
+    flanks = np.min([*_flanks(excess, places, 0, mirrored=True)], 0)
+    stars.flat[places] = flanks > _SHARP * excess.take(places)
     return stars
 
 

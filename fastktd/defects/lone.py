@@ -13,7 +13,8 @@ from fastktd.runtime.arrays import Array, Floats, Indices
 # A point lies this many times its neighbours' range beyond it. Gaussian noise very rarely does.
 _RANGES = 2
 _LEAST_STEPS = 3  # a range of whole numbers counts as at least this wide
-_LONE = 5  # the score that even single-look speckle and sparse photons do not reach
+_GLINTS, _ABOVE_GLINTS = 5e-4, 2  # the share of entries, and the score
+_LONE = 4  # the score that even single-look speckle and sparse photons do not reach
 # A stuck value is that of this share of the points on its side, and of this many or more.
 _STUCK, _FEWEST, _RAREST = 0.8, 4, 2e-5
 _TOO_MANY_FOR_STARS = 0.005  # of all entries
@@ -68,8 +69,14 @@ class Points(NamedTuple):
 
     @property
     def likely(self) -> Indices:
-        """Those that are likely to be spikes, and would spoil a fill beside them."""
+        """Those that are likely to be spikes."""
         return self.places[np.abs(self.scores) > 1]
+
+    def misleading(self, problem: Problem) -> Indices:
+        """Those that would spoil a fill beside them. If they are few, the lower ones are glints."""
+        if self.likely.size > _GLINTS * np.count_nonzero(problem.observed):
+            return self.likely
+        return self.places[np.abs(self.scores) > _ABOVE_GLINTS]
 
     @property
     def lone(self) -> Indices:

@@ -46,6 +46,7 @@ _BROAD /= _BROAD.sum()
 _FIRST_SHARE, _LEAST_SHARE, _BROAD_SHARE = 0.02, 1e-5, 0.1
 # A bin this many times fuller than those round it is a stuck value, and is not smoothed.
 _PEAKED = 3
+_NEXT_VALUE = 0.02  # the quantile of distances from the median that gives the spacing of values
 _EM_STEPS, _EM_PROBES = 8, 1 << 14
 
 
@@ -108,7 +109,9 @@ def chances(
     """
     values, middle, unit = _standardised(frames, observed, step)
     bins = np.clip(np.arcsinh(values) * _BINS_PER_RANGE + _BINS / 2, 0, _BINS - 1).astype(np.int16)
-    widths = np.sqrt(1 + values * values) / _BINS_PER_RANGE
+    # Where values are as far apart as small counts are, each has the probability of all that space.
+    (spacing,) = quantiles(np.abs(values), values != 0, _NEXT_VALUE)
+    widths = np.maximum(np.sqrt(1 + values * values) / _BINS_PER_RANGE, spacing)
     least = np.square(np.maximum(step / 2 / unit, _FINEST))
     picked = probes(values.size, _EM_PROBES)
     picked = picked[observed.ravel()[picked]]

@@ -31,6 +31,7 @@ _ERROR, _OWN, _NEAR, _SLOPE = 10, 0.25, 0.5, 1
 _RUN, _LONG_RUN = 5, 15
 _ROUNDS, _BAND_ROUNDS = 8, 4
 _MOST_JOINED = 256  # bands
+_STRIP_ENTRIES = 1 << 19
 _TINY = 1e-30
 
 
@@ -61,7 +62,7 @@ def _mean(columns: Array, seen: Bools) -> Doubles:
     return (columns * seen).sum(-2, float) / np.maximum(seen.sum(-2), 1)
 
 
-def _steps(frames: Floats, observed: Bools) -> Steps:
+def _steps_in_strip(frames: Floats, observed: Bools) -> Steps:
     steps, seen = np.diff(frames), observed[..., 1:] & observed[..., :-1]
     middle = _middle(steps, seen)
     steps -= middle
@@ -77,6 +78,17 @@ def _steps(frames: Floats, observed: Bools) -> Steps:
     uneven = -(even[..., 1:] * odd[..., :-1] + even[..., :-1] * odd[..., 1:]).mean(1, float) / 2
     along = _mean(_in_parts(frames), _in_parts(observed)).var(1)
     return Steps(middle[:, 0] + shift, parts, uneven, (along[:, 2:] + along[:, :-2]) / 2)
+
+
+def _steps(frames: Floats, observed: Bools) -> Steps:
+    """A strip of columns at a time, since each takes several copies."""
+    width = max(_STRIP_ENTRIES // frames[..., 0].size, SHORTEST)
+    strips = []
+    for start in range(0, frames.shape[-1] - 2, width):
+        strip = _steps_in_strip(*(a[..., start : start + width + 2] for a in (frames, observed)))
+        new = slice(start > 0, None)  # the first step is the last of the strip before
+        strips.append(strip._replace(typical=strip.typical[..., new], parts=strip.parts[..., new]))
+    return Steps(*(np.concatenate(field, -1) for field in zip(*strips, strict=True)))
 
 
 def _variances(steps: Steps, rows: int) -> Doubles:

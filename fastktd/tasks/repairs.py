@@ -16,7 +16,7 @@ from fastktd.runtime.arrays import Bools, Floats, Indices, Shape
 from fastktd.tasks.classes import is_class_map
 
 _MARGIN, _FRAMES = 12, 2  # round a block, so that its edges are judged as its middle is
-_TILE_ENTRIES = 1 << 21  # the search takes two dozen copies of what it looks at
+_TILE_ENTRIES = 1 << 20  # the search takes two dozen copies of what it looks at
 
 
 def _is_switch(value: Any) -> bool:
@@ -166,7 +166,7 @@ class Repairs:
             return points.lone if self.cleans else nothing, points.likely.size
         if self._findings is None:
             self._stuck = points.salt_and_pepper(problem)
-        return points.lone if self.cleans else points.likely, points.likely.size
+        return points.lone if self.cleans else points.misleading(problem), points.likely.size
 
     def applied(self, problem: Problem, entries: int | None = None) -> Problem:
         """`problem` as the task should see it. If it is a sample, it stands for so many `entries`.
