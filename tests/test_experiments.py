@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from experiments import completion, decomposition, deconvolution, denoising, texture
+from experiments import completion, decomposition, deconvolution, defects, denoising, texture
 
 
 def run(command, tmp_path, capsys, *arguments):
@@ -40,6 +40,11 @@ def test_texture_is_drawn_beside_the_smooth_fill(tmp_path, capsys):
     [(name, smooth, textured)] = run(texture, tmp_path, capsys, "gravel", "--size", 128)
     assert name == "gravel"
     assert smooth != textured
+
+
+def test_each_keyword_improves_on_the_default(tmp_path, capsys):
+    rows = run(defects, tmp_path, capsys, "camera", "--size", 128)
+    assert [float(asked) > float(default) + 1 for *_, default, asked in rows] == [True, True]
 
 
 def test_deconvolution_sharpens_both_blurs(tmp_path, capsys):

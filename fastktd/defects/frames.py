@@ -93,4 +93,8 @@ def other_frames(frames: Array) -> tuple[Array, Array]:
 
 def step_of(problem: Problem) -> float:
     """The distance between whole numbers in the problem's scale, or 0 if it has fractions."""
-    return 1 / problem.scaling.scale if problem.data.dtype.kind in "biu" else 0.0
+    if problem.data.dtype.kind in "fc":
+        sample = problem.data.flat[probes(problem.data.size, _PROBES)].real
+        if (np.rint(sample) != sample)[np.isfinite(sample)].any():
+            return 0.0
+    return 1 / problem.scaling.scale

@@ -68,6 +68,14 @@ def on_either_side(signals: Floats) -> list[Floats]:
     return [ranked(padded, side * layout.offsets[:3], [1])[0][layout.inside] for side in (-1, 1)]
 
 
+def extremes_round(frames: Floats) -> list[Floats]:
+    """The lowest and the highest of each entry's eight neighbours."""
+    layout = Padded(frames.shape)
+    half = layout.offsets[:_NEAREST]
+    ends = ranked(layout.holding(frames), np.r_[half, -half], (0, 2 * _NEAREST - 1))
+    return list(ends[layout.inside])
+
+
 def running_median(frames: Floats, side: int) -> Floats:
     """The median of `side` entries along each side of a frame in turn."""
     layout = Padded(frames.shape)

@@ -28,12 +28,13 @@ _FIRST_SCALE = 0.25  # before any regression: this share of the neighbours' inte
 _WIDTH, _USUAL = 1.8, 0.01  # of the surroundings that give a scale; the whole series' weight in it
 # Photons and speckle have a long tail on one side. The scale there grows by this times the errors'
 # skew, and is nowhere below this share of their mean size, which spares photons in the dark.
-_SKEW, _FLOOR = 2, 0.6
+_SKEW, _FLOOR = 2.5, 0.6
 # Spikes number at most so many for each error of so many scales, or they would take in the noise.
 _PER_PLAIN, _PLAIN = 4, 4
 # The error to expect on a peak, as a share of its neighbours' rise; and more if spikes are rare.
 _DOME, _DOME_IF_RARE = 0.2, 0.25
-_JUMPS, _AT_JUMP = 0.05, 0.1  # the weight of a one-sided prediction, and its error in the jump
+# The weight of a one-sided prediction in a signal and in a picture, and its error in the jump.
+_JUMPS, _LINE_ENDS, _AT_JUMP = 0.05, 2e-4, 0.1
 _VAGUEST = 1 / 40  # the least probability of the bin that a prediction points to
 _SLIGHT = 0.02  # a lower chance counts as none, so that sound data stays exactly as it is
 _FINEST = 1e-3  # no scale is below this share of the series' range
@@ -120,10 +121,14 @@ def chances(
         error, rise = values - expected, (_DOME + _DOME_IF_RARE * rarity) * prediction.dome(mended)
         variance += np.square(rise) * (rise * error > 0) + least
         fits = _student(error, variance)
-        if frames.shape[2] == 1:  # beside a jump, an entry agrees with one side only
-            before, after = prediction.on_either_side(values)
-            wider = variance + np.square(_AT_JUMP * (after - before))
-            fits += _JUMPS * (_student(values - before, wider) + _student(values - after, wider))
+        # Beside a jump, or at the end of a line, an entry agrees with one side only.
+        if (flat := frames.shape[2] == 1) or rarity:
+            one, other = (
+                prediction.on_either_side(values) if flat else prediction.extremes_round(mended)
+            )
+            wider = variance + np.square(_AT_JUMP * (other - one))
+            weight = _JUMPS if flat else _LINE_ENDS * rarity
+            fits += weight * (_student(values - one, wider) + _student(values - other, wider))
         # A vague prediction, as beside a bright star, is no reason to think an entry a spike.
         fits *= np.maximum(widths / np.sqrt(2 * np.pi * variance), _VAGUEST)
         np.copyto(fits, np.inf, where=~possible)

@@ -30,6 +30,7 @@ for data in (samples.photo(70), samples.video((9, 30, 40, 3)), samples.signal(90
     noisy, holed = samples.noisy(data, 0.1), samples.dropped(data, 0.8)
     fastktd.denoise((255 * noisy).clip(0, 255).astype(np.uint8))
     fastktd.denoise(noisy, method="lrd")
+    fastktd.denoise(np.where(holed > 0.6, 9, noisy), despike=True, destripe=True)
     fastktd.enhance(noisy)
     fastktd.holdout_error(holed)
     for method in ("auto", "ktd", "lrd", "lowrank"):
