@@ -29,6 +29,11 @@ HOW_TO_MARK_GAPS = (
 )
 
 
+def asks_for_repairs(options: Options) -> bool:
+    """Whether `complete` has work even in a file with no gaps."""
+    return bool(options.keywords.get("despike")) or "destripe" in options.keywords
+
+
 def as_asked(content: Content, options: Options) -> Content:
     """`content` with the channel axis and the nodata value that the user's options settle."""
     keywords, data = options.keywords, numeric(content.data)
@@ -128,6 +133,7 @@ def restore(
     filled = None
     if options.verb == "complete":
         marked = "missing" in masks or "observed" in masks or content.nodata is not None
+        marked |= asks_for_repairs(options)
         if not (marked or content.run) and content.data.dtype.kind in "biu":
             raise ValueError(HOW_TO_MARK_GAPS)
         filled = float(np.mean(gaps_in(content, masks) & ~ignore))

@@ -11,6 +11,7 @@ from fastktd.batch.jobs import Job, Mask, Options, Outcome
 from fastktd.batch.masks import read_mask
 from fastktd.batch.restoring import (
     HOW_TO_MARK_GAPS,
+    asks_for_repairs,
     as_asked,
     channel_axis_of,
     outcome_of,
@@ -54,6 +55,7 @@ def _description(job: Job, options: Options, content: Content, has_ranges: bool)
     if options.alpha_is_missing:
         raise ValueError("--missing alpha was given, but it has no alpha channel")
     marked = job.masks.keys() - {"ignore"} or content.nodata is not None or has_ranges
+    marked = marked or asks_for_repairs(options)
     if options.verb == "complete" and not marked and content.data.dtype.kind in "biu":
         raise ValueError(HOW_TO_MARK_GAPS)
     return {name: _mask(name, mask, content) for name, mask in job.masks.items()} | {

@@ -34,7 +34,7 @@ _PER_PLAIN, _PLAIN = 4, 4
 # The error to expect on a peak, as a share of its neighbours' rise; and more if spikes are rare.
 _DOME, _DOME_IF_RARE = 0.2, 0.25
 # The weight of a one-sided prediction in a signal and in a picture, and its error in the jump.
-_JUMPS, _LINE_ENDS, _AT_JUMP = 0.05, 2e-4, 0.1
+_JUMPS, _LINE_ENDS, _AT_JUMP = 0.05, 1e-3, 0.1
 _VAGUEST = 1 / 40  # the least probability of the bin that a prediction points to
 _SLIGHT = 0.02  # a lower chance counts as none, so that sound data stays exactly as it is
 _FINEST = 1e-3  # no scale is below this share of the series' range
@@ -127,7 +127,7 @@ def chances(
                 prediction.on_either_side(values) if flat else prediction.extremes_round(mended)
             )
             wider = variance + np.square(_AT_JUMP * (other - one))
-            weight = _JUMPS if flat else _LINE_ENDS * rarity
+            weight = _JUMPS if flat else _LINE_ENDS * rarity**4
             fits += weight * (_student(values - one, wider) + _student(values - other, wider))
         # A vague prediction, as beside a bright star, is no reason to think an entry a spike.
         fits *= np.maximum(widths / np.sqrt(2 * np.pi * variance), _VAGUEST)

@@ -30,6 +30,15 @@ def test_the_line_counts_spikes_and_names_the_option(run, verb, suffix):
     assert "spike" not in run(f"{verb} in.{suffix} --no-despike -o unseen.{suffix}")
 
 
+@pytest.mark.parametrize("suffix", ["npy", "zarr"])
+def test_whole_numbers_need_no_mask_to_lose_their_spikes(run, suffix):
+    data = np.uint16(1000 * noisy(scene()))
+    data[40, 50] = 60_000
+    _saved(f"in.{suffix}", data)
+    run(f"complete in.{suffix} --despike -o out.{suffix}")
+    assert np.argwhere(_loaded(f"out.{suffix}") != data).tolist() == [[40, 50]]
+
+
 def test_ordinary_noise_gets_no_word_of_spikes(run):
     _saved("in.npy", noisy(scene((400, 400))))
     assert "spike" not in run("denoise in.npy -o out.npy")
