@@ -11,8 +11,8 @@ from fastktd.batch.jobs import Job, Mask, Options, Outcome
 from fastktd.batch.masks import read_mask
 from fastktd.batch.restoring import (
     HOW_TO_MARK_GAPS,
-    asks_for_repairs,
     as_asked,
+    asks_for_repairs,
     channel_axis_of,
     outcome_of,
     overruled,

@@ -149,7 +149,8 @@ def dome(frames: Floats) -> Floats:
         for start, add in ((0, np.subtract), (1, np.add), (3, np.add), (4, np.subtract)):
             spans[axis] = slice(start, start + frames.shape[axis])
             add(rise, padded[*spans], out=rise)
-    return rise / (2 * len(sides_of(frames)))
+    rise /= 2 * len(sides_of(frames))
+    return rise
 
 
 def round_about(values: Floats, width: float) -> Floats:

@@ -168,16 +168,21 @@ def _between_bands(bands: Floats, offsets: Doubles) -> Doubles:
     return offsets
 
 
+def _joined(frames: Array, count: int) -> Array:
+    """Each `count` frames as one, row by row, so that a column's parts differ by a still scene."""
+    rows, columns = frames.shape[2:]
+    return (
+        frames.reshape(-1, count, rows, columns).swapaxes(1, 2).reshape(-1, count * rows, columns)
+    )
+
+
 def offsets_of(frames: Floats, observed: Bools) -> Floats:
     """The offset of each column of `frames`, shaped to broadcast against them."""
     series, count, rows, columns = frames.shape
     total = np.zeros((series, count, 1, columns), np.float32)
     # A sensor's own pattern is in every frame, and is surest from all of them together.
     for joined in dict.fromkeys((count, 1)):
-        left, seen = (  # row by row, so that a column's parts still differ by a still scene
-            a.reshape(-1, joined, rows, columns).swapaxes(1, 2).reshape(-1, joined * rows, columns)
-            for a in (frames - total, observed)
-        )
+        left, seen = _joined(frames - total, joined), _joined(observed, joined)
         found = _across(_steps(left, seen), rows)
         if series > 2 and found.any():
             whole = left if seen.all() else guess(left * seen, seen, [1])
