@@ -27,11 +27,14 @@ _STOPPED, _STOPBAND_SHARE = 1e-4, 0.1
 _SLACK = 4
 # Conjugate gradients stop once a step saves less than this, in noise variances an unknown entry.
 _TOLERANCE, _MOST_STEPS = 2e-4, 60
-# The errors in the PSF's width, and the changes to the spectrum's slope, that are tried.
+# The errors in the PSF's width, and the changes to the spectrum's slope, that are tried. The slope
+# may only steepen: a flatter one would explain away a Gaussian that is too wide.
 _WIDTH_ERRORS = np.array([0, 0.02, 0.04, 0.08, 0.15, 0.3], np.float32)
-_TILTS = np.arange(-1, 2.1, 0.5, dtype=np.float32)
+_TILTS = np.array([-1, -0.5, 0], np.float32)
 # An error of a tenth must gain this log-likelihood for each frequency probed, and this in all.
-_PROBES, _EVIDENCE_EACH, _EVIDENCE = 1 << 11, 0.01, 10
+_PROBES, _EVIDENCE_EACH, _EVIDENCE = 1 << 11, 0.006, 10
+# The factor on that evidence for each error. It climbs, since the largest leaves little to sharpen.
+_UNLIKELINESS = np.sqrt(10 * _WIDTH_ERRORS) + (10 * _WIDTH_ERRORS) ** 3 / 5
 # What a wrong PSF leaves is not random, and does the harm of noise this many times as strong.
 _MISFIT = 3
 # Flux is kept over a Gaussian this wide, or narrower with three axes.
@@ -191,7 +194,7 @@ class Inverse:
         costs = (np.log1p(models) + found / (1 + models)).mean(-1).min(0)
         # Unknown entries were made up under the model, so they bias this test.
         known = max(1 - self._unknown.size / self._completed.size, 0.01)
-        costs += (_EVIDENCE_EACH / known**2 + _EVIDENCE / found.size) * np.sqrt(_WIDTH_ERRORS / 0.1)
+        costs += (_EVIDENCE_EACH / known**2 + _EVIDENCE / found.size) * _UNLIKELINESS
         return float(_WIDTH_ERRORS[costs.argmin()])
 
     def start(self) -> Floats:
