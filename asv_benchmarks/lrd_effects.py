@@ -9,12 +9,26 @@ import numpy as np
 from scipy import fft, ndimage
 
 import fastktd
+from fastktd.methods.lrd.tiled import first_guess
 
 from .samples import dropped, noisy, rmse
 
 DETAIL_GAIN = 1.5
 _NOISE = 0.02
 _RADIUS = 80
+
+
+class PlainBlur:
+    """A fill that stops at LRD's first guess."""
+
+    def for_filling(self, problem, quality):
+        return self
+
+    def fill(self, problem, report):
+        return first_guess(problem)
+
+    def overlap(self, shape):
+        return None
 
 
 def lrd_detail(picture):
@@ -74,9 +88,11 @@ def main(paths):
             for settings in ({"gamma": 0, "rank": 1}, {})
         )
         print(f"  sigma {level:<14}{psnr(grainy, plain, best_linear_filter(truth, grainy), tv)}")
-    print("Filling, PSNR")
+    print("Filling, PSNR: the blur that LRD starts from, LRD")
     for share in (0.5, 0.8):
-        print(f"  {share:.0%} missing{psnr(fastktd.complete(dropped(truth, share), method='lrd'))}")
+        holed = dropped(truth, share)
+        fills = (fastktd.complete(holed, method=method) for method in (PlainBlur(), "lrd"))
+        print(f"  {share:.0%} missing{psnr(*fills)}")
     print(f"Enhancing fine detail {DETAIL_GAIN} times: noise gain, halo height, halo area")
     masks = {f"unsharp mask, {width} px": unsharp_detail(width) for width in (1, 2, 3)}
     for name, detail in {"LRD": lrd_detail, **masks}.items():
