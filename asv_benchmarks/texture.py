@@ -18,6 +18,13 @@ _CASES = {
 }
 
 
+def sharpness(fill, truth, hole):
+    """The mean change between neighbours in the hole, as a share of the truth's."""
+    pairs = hole[:, 1:] & hole[:, :-1]
+    fill, truth = (np.abs(np.diff(each, axis=1))[pairs].mean() for each in (fill, truth))
+    return float(fill / truth)
+
+
 class Texture:
     params, param_names, timeout = list(_CASES), ["hole"], 600
 
@@ -35,7 +42,5 @@ class Texture:
         fastktd.complete(self.data, texture=True)
 
     def track_sharpness(self, _):
-        """The mean change between neighbours in the hole, as a share of the truth's."""
-        pictures = fastktd.complete(self.data, texture=True), self.truth
-        fill, truth = (np.abs(np.diff(each[self.hole], axis=1)).mean() for each in pictures)
-        return float(fill / truth)
+        fill = fastktd.complete(self.data, texture=True)
+        return sharpness(fill, self.truth, np.isnan(self.data))

@@ -8,7 +8,6 @@ import numpy as np
 import sklearn.datasets
 import statsmodels.datasets
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
 import fastktd

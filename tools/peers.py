@@ -1,218 +1,258 @@
-"""Compare fastktd with other training-free tools, and print PSNR and seconds as a Markdown table.
+"""Compare fastktd with other training-free tools, and print the tables of docs/benchmarks.md.
 
-Needs the `peers` extra. All data comes with scikit-image or TensorLy, or is synthetic;
-docs/contributing-benchmarks.md credits it.
+Needs the `peers` extra. docs/contributing-benchmarks.md has the method and the data's credits.
 """
 
 import argparse
 import re
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import bm3d
 import bm4d
-import cv2
 import numpy as np
-import skimage.data
-import tensorly.datasets
-from skimage.restoration import inpaint_biharmonic, richardson_lucy, unsupervised_wiener
+from scipy import ndimage
+from sklearn.exceptions import ConvergenceWarning
+from statsmodels.tools.sm_exceptions import ModelWarning
 
 import fastktd
-from asv_benchmarks import deconvolution, samples
+from asv_benchmarks import deconvolution, samples, texture
 from fastktd.runtime.arrays import Array, Floats
+from tools import peer_data as data
+from tools import peer_methods as peers
 from tools.imputer_peers import compare_imputers
+from tools.peer_methods import Method
 
-_SIGMA = 25 / 255
+_SIGMA, _FAINT_SIGMA = 25 / 255, 10 / 255
 # A method is run again, and its best time kept, while its runs have taken less than this.
-_REPEAT_SECONDS, _MOST_RUNS = 3.0, 5
-# The side of the crop that a method meets first, untimed, so that it compiles and loads.
-_WARM_UP_SIDE = 24
-_ROWS_TASK = "new rows"
-
-Method = Callable[[Floats], Array]
+_REPEAT_SECONDS, _MOST_RUNS = 1.0, 5
+_ROWS_TITLE = "new rows"
+_UNTOUCHED: dict[str, Method] = {"untouched": np.asarray}
 
 
-def _as_bytes(data: Floats) -> Array:
-    return np.rint(np.nan_to_num(data) * 255).astype(np.uint8)
+@dataclass(frozen=True)
+class Task:
+    cases: list[tuple[Floats, Floats]]  # what a method is given, and the truth
+    methods: dict[str, Method]
+    shows_sharpness: bool = False
 
 
-def _lost_pixels(data: Floats) -> Array:
-    return np.isnan(data).any(-1)
-
-
-def opencv_fsr(data: Floats) -> Array:
-    bgr = _as_bytes(data[..., ::-1]).copy()
-    result, known = np.zeros_like(bgr), _as_bytes(~_lost_pixels(data))
-    cv2.xphoto.inpaint(bgr, known, result, cv2.xphoto.INPAINT_FSR_FAST)
-    return result[..., ::-1] / 255
-
-
-def opencv_ns(data: Floats) -> Array:
-    return cv2.inpaint(_as_bytes(data), _as_bytes(_lost_pixels(data)), 3, cv2.INPAINT_NS) / 255
-
-
-def opencv_shift_map(data: Floats) -> Array:
-    lab = cv2.cvtColor(_as_bytes(data), cv2.COLOR_RGB2Lab)
-    result, known = np.zeros_like(lab), _as_bytes(~_lost_pixels(data))
-    cv2.xphoto.inpaint(lab, known, result, cv2.xphoto.INPAINT_SHIFTMAP)
-    return cv2.cvtColor(result, cv2.COLOR_Lab2RGB) / 255
-
-
-def _holed(truth: Floats) -> Floats:
-    """`truth` without a box in its middle, a sixth as high and as wide."""
-    data = truth.copy()
-    data[tuple(slice(5 * n // 12, 7 * n // 12) for n in truth.shape[:2])] = np.nan
-    return data
-
-
-def biharmonic(data: Floats) -> Array:
-    return inpaint_biharmonic(np.nan_to_num(data), _lost_pixels(data), channel_axis=-1)
-
-
-def tensorly_cp(data: Floats, rank: int) -> Array:
-    known = np.isfinite(data)
-    start = np.nan_to_num(data.astype(np.float64), nan=float(np.nanmean(data)))
-    settings = {"init": "random", "random_state": 0, "l2_reg": 1e-3}
-    return tensorly.cp_to_tensor(
-        tensorly.decomposition.parafac(start, rank, mask=known, **settings)
-    )
-
-
-def _deconvolving(truths: list[Floats], psf: Floats, damage: Method) -> "Task":
-    """scikit-image's methods get a mirrored margin, or their borders would ring."""
-    margin = max(psf.shape)
-
-    def padded(method: Method) -> Method:
-        inside = (slice(margin, -margin),) * psf.ndim
-        return lambda data: method(np.pad(data, margin, "symmetric"))[inside]
-
-    methods = _ours(fastktd.deconvolve, psf=psf) | {
-        'fastktd, `method="lrd"`': partial(fastktd.deconvolve, psf=psf, method="lrd"),
-    }
-    if psf.ndim == 2:  # it fails on volumes
-        wiener = partial(unsupervised_wiener, psf=psf, clip=False, rng=0)
-        methods["unsupervised Wiener"] = padded(lambda d: wiener(d)[0])
-    for steps in (10, 30):  # it has no rule for stopping, so two are shown
-        lucy = partial(richardson_lucy, psf=psf, num_iter=steps, clip=False)
-        methods[f"Richardson-Lucy, {steps} steps"] = padded(lambda d, run=lucy: run(d.clip(0)))
-    return Task(truths, damage, methods)
-
-
-def _cp(*ranks: int) -> dict[str, Method]:
-    """It has no default rank, so several are shown."""
-    return {f"TensorLy CP, rank {rank}": partial(tensorly_cp, rank=rank) for rank in ranks}
+def _damaged(truths: list[Floats], damage: Method) -> list[tuple[Floats, Floats]]:
+    return [(damage(truth), truth) for truth in truths]
 
 
 def _ours(function: Callable[..., Array], **options: object) -> dict[str, Method]:
     return {
         "fastktd": partial(function, **options),
-        'fastktd, `quality="fast"`': partial(function, quality="fast", **options),
+        '`quality="fast"`': partial(function, quality="fast", **options),
     }
 
 
-def _pictures(*names: str) -> list[Floats]:
-    return [getattr(skimage.data, name)().astype(np.float32) / 255 for name in names]
-
-
-def _unit(values: Array) -> Floats:
-    return (values / np.nanmax(values)).astype(np.float32)
-
-
-def _fluorescence() -> Floats:
-    """Samples × emission × excitation × time, with NaN where nothing was measured."""
-    kinetic = tensorly.datasets.load_kinetic()
-    return _unit(np.where(kinetic.missing_values_position, np.nan, kinetic.tensor))
-
-
-@dataclass(frozen=True)
-class Task:
-    truths: list[Floats]
-    damage: Callable[[Floats], Floats]
-    methods: dict[str, Method]
-
-
-def tasks() -> dict[str, Task]:
-    photos, greys = _pictures("astronaut", "coffee", "chelsea"), _pictures("camera", "brick")
-    cube = _unit(tensorly.datasets.load_indian_pines().tensor[..., ::4])
-    fill, clean = _ours(fastktd.complete), _ours(fastktd.denoise, sigma=_SIGMA)
-    inpaint = {"OpenCV FSR": opencv_fsr, "OpenCV NS": opencv_ns, "biharmonic": biharmonic}
-    noisy = partial(samples.noisy, sigma=_SIGMA)
-    lose_pixels = partial(samples.dropped, axes=(0, 1))
+def _cp(lower: int, higher: int) -> dict[str, Method]:
+    """It has no default rank, so two are shown."""
     return {
-        "photos, 80% lost": Task(photos, partial(lose_pixels, share=0.8), fill | inpaint),
-        "photos, 95% lost": Task(photos, partial(lose_pixels, share=0.95), fill | inpaint),
-        "photos, texture in a hole": Task(
-            photos,
-            _holed,
-            _ours(fastktd.complete, texture=True) | {"OpenCV shift-map": opencv_shift_map},
-        ),
+        "TensorLy CP, lower rank": partial(peers.tensorly_cp, rank=lower),
+        "higher rank": partial(peers.tensorly_cp, rank=higher),
+    }
+
+
+def lost_pixels() -> dict[str, Task]:
+    methods = _ours(fastktd.complete) | {
+        "OpenCV FSR": peers.opencv_fsr,
+        "OpenCV NS": peers.opencv_ns,
+        "biharmonic": peers.biharmonic,
+    }
+    return {
+        f"photos, {share:.0%} lost": Task(
+            _damaged(data.photos(), partial(samples.dropped, share=share, axes=(0, 1))), methods
+        )
+        for share in (0.8, 0.95)
+    }
+
+
+def lost_entries() -> dict[str, Task]:
+    return {
         "spectral cube, 90% lost": Task(
-            [cube], partial(samples.dropped, share=0.9), fill | _cp(20, 50)
+            _damaged([data.spectral_cube()], partial(samples.dropped, share=0.9)),
+            _ours(fastktd.complete) | _cp(20, 50),
         ),
         "table, 80% lost": Task(
-            [_fluorescence()],
-            partial(samples.dropped, share=0.8),
+            _damaged([data.fluorescence()], partial(samples.dropped, share=0.8)),
             _ours(fastktd.complete, unordered_axes=0) | _cp(4, 12),
-        ),
-        "grey photos, noise": Task(
-            greys, noisy, clean | {"BM3D": lambda data: bm3d.bm3d(data, _SIGMA)}
-        ),
-        "colour photos, noise": Task(
-            photos, noisy, clean | {"BM3D": lambda data: bm3d.bm3d_rgb(data, _SIGMA)}
-        ),
-        "grey photos, shake": _deconvolving(greys, deconvolution.SHAKE, deconvolution.shaken),
-        "synthetic volume, defocus": _deconvolving(
-            [samples.volume((48, 96, 96))], deconvolution.BEAD, deconvolution.defocused
-        ),
-        "synthetic volume, noise": Task(
-            [samples.volume((64, 96, 96))],
-            noisy,
-            clean | {"BM4D": lambda data: bm4d.bm4d(data, _SIGMA)},
         ),
     }
 
 
-def _centre(array: Floats, side: int) -> Floats:
-    starts = [max(n - side, 0) // 2 for n in array.shape]
-    return array[tuple(slice(start, start + side) for start in starts)].copy()
+def clouds() -> dict[str, Task]:
+    methods = _ours(fastktd.complete) | {
+        "DINEOF": peers.dineof,
+        "linear in time": peers.linear_in_time,
+    }
+    return {"air temperature": Task(_damaged([data.air_temperature()], data.clouded), methods)}
 
 
-def measure(method: Method, data: Floats, truth: Floats) -> tuple[float, float]:
+def sensor_tables() -> dict[str, Task]:
+    methods = _ours(fastktd.complete, unordered_axes=1) | {
+        "Kalman smoother": peers.kalman_smoother,
+        "`IterativeImputer`": peers.chained_regression,
+        "linear in time": peers.linear_in_time,
+    }
+    tables = {"weather at six airports": data.airports(), "a bicycle ride": data.bicycle()}
+    return {
+        name: Task(_damaged([table], data.with_outages), methods) for name, table in tables.items()
+    }
+
+
+def textures() -> dict[str, Task]:
+    methods = {
+        "`texture=True`": partial(fastktd.complete, texture=True),
+        "the smooth default": fastktd.complete,
+        "OpenCV shift-map": peers.opencv_shift_map,
+        "PatchMatch": peers.patch_match,
+    }
+    return {"photos with a hole": Task(_damaged(data.photos(300), data.holed), methods, True)}
+
+
+def white_noise() -> dict[str, Task]:
+    cases = {
+        "grey photos": (data.greys(), bm3d.bm3d),
+        "colour photos": (data.photos(), bm3d.bm3d_rgb),
+        "synthetic volume": ([samples.volume((64, 96, 96))], bm4d.bm4d),
+    }
+    return {
+        name: Task(
+            _damaged(truths, partial(samples.noisy, sigma=_SIGMA)),
+            _ours(fastktd.denoise, sigma=_SIGMA)
+            | {"BM3D or BM4D": partial(peer, sigma_psd=_SIGMA)},
+        )
+        for name, (truths, peer) in cases.items()
+    }
+
+
+def real_noise() -> dict[str, Task]:
+    methods = _ours(fastktd.denoise) | {"BM3D": peers.blind_bm3d, "NL-means": peers.blind_nl_means}
+    return {"a spectrometer's noisiest bands": Task(data.noisiest_bands(), methods | _UNTOUCHED)}
+
+
+def spikes() -> dict[str, Task]:
+    def hot(truth: Floats) -> Floats:
+        return data.with_spikes(samples.noisy(truth, _FAINT_SIGMA))
+
+    hampel = "Hampel filter; on photos, then BM3D"
+    median = {"median of 3": partial(ndimage.median_filter, size=3)}
+    return {
+        "grey photos with noise": Task(
+            _damaged(data.greys(), hot),
+            _ours(fastktd.denoise, sigma=_FAINT_SIGMA, despike=True)
+            | {hampel: lambda x: bm3d.bm3d(peers.hampel(x, 5), _FAINT_SIGMA)}
+            | median
+            | _UNTOUCHED,
+        ),
+        "sensors' series": Task(
+            _damaged(data.series(), data.with_spikes),
+            _ours(fastktd.complete, despike=True)
+            | {hampel: partial(peers.hampel, width=7)}
+            | median
+            | _UNTOUCHED,
+        ),
+    }
+
+
+def blur() -> dict[str, Task]:
+    def methods(psf: Floats) -> dict[str, Method]:
+        """Richardson-Lucy has no rule for stopping, so two lengths are shown."""
+        return _ours(fastktd.deconvolve, psf=psf) | {
+            '`method="lrd"`': partial(fastktd.deconvolve, psf=psf, method="lrd"),
+            "Richardson-Lucy, 10 steps": partial(peers.richardson_lucy, psf=psf, steps=10),
+            "30 steps": partial(peers.richardson_lucy, psf=psf, steps=30),
+        }
+
+    wiener = {"unsupervised Wiener": partial(peers.unsupervised_wiener, psf=deconvolution.SHAKE)}
+    return {
+        "grey photos, shake": Task(
+            _damaged(data.greys(), deconvolution.shaken),
+            methods(deconvolution.SHAKE) | wiener | _UNTOUCHED,
+        ),
+        "synthetic volume, defocus": Task(  # that Wiener filter fails on volumes
+            _damaged([samples.volume((48, 96, 96))], deconvolution.defocused),
+            methods(deconvolution.BEAD) | _UNTOUCHED,
+        ),
+    }
+
+
+TABLES = {
+    "lost pixels": lost_pixels,
+    "lost entries": lost_entries,
+    "clouds": clouds,
+    "sensor tables": sensor_tables,
+    "texture": textures,
+    "white noise": white_noise,
+    "real noise": real_noise,
+    "spikes": spikes,
+    "blur": blur,
+}
+
+
+def measure(method: Method, given: Floats, truth: Floats, shows_sharpness: bool) -> list[float]:
     """The PSNR at a peak of 1, with observed entries put back after a fill, and the seconds."""
     times: list[float] = []
     while len(times) < _MOST_RUNS and sum(times) < _REPEAT_SECONDS:
         start = time.perf_counter()
-        result = method(data)
+        result = method(given)
         times.append(time.perf_counter() - start)
-    if np.isnan(data).any():
-        result = np.where(np.isnan(data), result, data)
-    known = np.isfinite(truth)
-    return -20 * np.log10(samples.rmse(result.clip(0, 1)[known], truth[known])), min(times)
+    gaps, known = np.isnan(given), np.isfinite(truth)
+    result = (np.where(gaps, result, given) if gaps.any() else result).clip(0, 1)
+    psnr = -20 * np.log10(samples.rmse(result[known], truth[known]))
+    return [
+        psnr,
+        min(times),
+        *([texture.sharpness(result, truth, gaps)] if shows_sharpness else []),
+    ]
+
+
+def cells(task: Task, side: int) -> dict[str, str]:
+    """Each method's means over the task's cases, with the highest PSNR in bold."""
+    cases, means = [[data.centre(array, side) for array in case] for case in task.cases], {}
+    for label, method in task.methods.items():
+        if getattr(method, "func", method).__module__.startswith("fastktd"):
+            method(cases[0][0])  # untimed, so that its kernels compile and load
+        means[label] = np.mean([measure(method, *case, task.shows_sharpness) for case in cases], 0)
+    best, texts = max(round(psnr, 2) for psnr, *_ in means.values()), {}
+    for label, (psnr, seconds, *sharpness) in means.items():
+        parts = [f"**{psnr:.2f}**" if round(psnr, 2) == best else f"{psnr:.2f}"]
+        parts += [] if label in _UNTOUCHED else [f"{seconds:.3g}"]
+        texts[label] = ", ".join([*parts, *(f"{share:.0%} sharp" for share in sharpness)])
+    return texts
+
+
+def print_table(title: str, tasks: dict[str, Task], side: int) -> None:
+    labels = list(dict.fromkeys(label for task in tasks.values() for label in task.methods))
+    labels.sort(key=_UNTOUCHED.__contains__)
+    print("", f"| {' | '.join([title, *labels])} |", "|---|" + "--:|" * len(labels), sep="\n")
+    for name, task in tasks.items():
+        texts = cells(task, side)
+        print(f"| {name} |", *(f"{texts.get(label, '')} |" for label in labels), flush=True)
 
 
 def main() -> None:
+    titles = [*TABLES, _ROWS_TITLE]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", default="", help="a regular expression for their names")
-    parser.add_argument("--side", type=int, default=512, help="crop every axis to this length")
+    parser.add_argument("--tasks", default="", help=f"a regular expression: {'|'.join(titles)}")
+    parser.add_argument("--side", type=int, default=10**9, help="crop every axis to this length")
     options = parser.parse_args()
-    if options.side < _WARM_UP_SIDE:
-        parser.error(f"--side must be {_WARM_UP_SIDE} or more")
-    known = tasks()
-    chosen = {name: task for name, task in known.items() if re.search(options.tasks, name)}
-    if with_rows := re.search(options.tasks, _ROWS_TASK):
-        compare_imputers()
-    if not (chosen or with_rows):
-        parser.error(f"--tasks matches none of {[*known, _ROWS_TASK]}")
-    if chosen:
-        print("\n| task | method | PSNR (dB) | seconds |\n|---|---|--:|--:|")
-    for name, task in chosen.items():
-        truths = [_centre(truth, options.side) for truth in task.truths]
-        for label, method in task.methods.items():
-            method(task.damage(_centre(truths[0], _WARM_UP_SIDE)))
-            psnr, seconds = np.mean([measure(method, task.damage(t), t) for t in truths], axis=0)
-            print(f"| {name} | {label} | {psnr:.2f} | {seconds:.3g} |", flush=True)
+    if not (chosen := [title for title in titles if re.search(options.tasks, title)]):
+        parser.error(f"--tasks matches none of {titles}")
+    for category in (ConvergenceWarning, ModelWarning):  # of peers that stop at their last step
+        warnings.simplefilter("ignore", category)
+    for title in chosen:
+        if title == _ROWS_TITLE:
+            print()
+            compare_imputers()
+        else:
+            print_table(title, TABLES[title](), options.side)
 
 
 if __name__ == "__main__":
