@@ -19,7 +19,8 @@ _SHARES = np.array([0.05, 0.15, 0.35, 0.8, 0.98])
 _LEAST_COEFFICIENTS = 2048  # in the quiet tiles
 _ENOUGH = 60  # quiet tiles; with fewer, high frequencies are presumed to be the cleanest
 # A tile under this share of the expected energy is padding, or a strip from another source.
-HUSHED = 0.2
+_HUSHED = 0.2
+_MUTED = 0.6  # and one under this share may lie partly in such a strip
 
 
 def ratio(above: Array | float, below: Array | float) -> Array:
@@ -38,8 +39,8 @@ def garrote(variance: Array | float, chance: Array | float) -> Array:
 
 
 def audible(loudness: Doubles) -> Doubles:
-    """1 for most tiles, and towards 0 for those far quieter than the floor."""
-    return 1 - 1 / (1 + np.minimum(loudness / (2 * HUSHED), 1e9) ** 8)
+    """1 for most tiles, and towards 0 for those clearly quieter than the floor."""
+    return 1 - 1 / (1 + np.minimum(loudness / _MUTED, 1e9) ** 8)
 
 
 def highest(scores: Doubles, share: float = BAND_SHARE) -> Bools:
@@ -82,7 +83,7 @@ class Floor:
         judges = slice(1 if led else None)
         loudness = weighted(ratio(halves, self.quiet[judges, None]), energy[judges].mT)
         loudness = (loudness / levels[judges, None]).astype(np.float32)
-        heard = loudness > HUSHED * np.minimum(loudness.mean(2, keepdims=True), 1)
+        heard = loudness > _HUSHED * np.minimum(loudness.mean(2, keepdims=True), 1)
         heard |= ~heard.any(2, keepdims=True)
         ranked, count = np.sort(np.where(heard, loudness, np.inf)), heard.sum(2, keepdims=True)
         ends = np.maximum(_SHARES * count, _LEAST_COEFFICIENTS // size).clip(1, count).astype(int)

@@ -22,11 +22,12 @@ _LEAK = 0.25
 # Correlated noise is at most this many times its variance in the second band; colour differences
 # are smoothed more by cameras, and hold less signal to mistake.
 _PEAKS = (2.5, 16.0)
-_FALL = (0.4, 1.0)  # of the log floor over two bands: white, and surely not
+_FALL = (0.4, 1.0)  # of the log floor to its last band: white, and surely not
 #: The weight of each sign in `_correlated`, from `tools/noise_weights.py`.
 WEIGHTS = np.array([-1.24, -0.44, -0.44, 0.31, 0.16, -1.18, 0.91, 2.33])
 _EVEN = 0.07  # quiet tiles differ by this much in pure noise
 _STEEP = 1.4  # the most that the log spectrum of noise falls from the first band to the second
+_THIN = 0.3  # a share that is not worth the risk
 _SUREST = 1.4  # the largest share
 _CLEANEST = 0.2  # of the frequencies of an 8 × 8 tile; a smaller share of more
 _CHANCE = 40  # a relative excess² of this over the number of coefficients may be chance
@@ -81,12 +82,15 @@ def _white(floor: Floor, tiles: Tiles) -> tuple[Doubles, Doubles]:
     """The variance that the floor tends to, and the share of its cleanest band beyond that."""
     share = min(_CLEANEST, _CLEANEST / (tiles.entries.shape[2] / 64) ** 0.5)
     cleanest, clean = (highest(floor.cleanness(tiles), each) for each in (share, 2 * share))
-    level = floor.quiet[:, clean].mean(1)
+    quiet, near = floor.groups[1:3, :, clean].mean(2)
+    chance = _CHANCE / (floor.count * clean.sum())
+    # The next quietest tiles steady the level, unless they are louder than chance would make them.
+    level = quiet + (near - quiet) / 2 * (1 - garrote(np.square(near / quiet - 1), chance / 3))
     if sum(n > 1 for n in tiles.shape) < 2 or (clean == cleanest).all():
         return level, 0 * level  # along one axis, an excess is more often a tone
-    excess = 2 * (1 - floor.quiet[:, cleanest].mean(1) / level)
-    excess = np.maximum(excess, 0) * garrote(excess**2, _CHANCE / (floor.count * clean.sum()))
-    kept = 1 / (1 + excess + (excess / _LEAK) ** 3)
+    excess = 2 * (1 - floor.quiet[:, cleanest].mean(1) / quiet)
+    excess = np.maximum(excess, 0) * garrote(excess**2, chance)
+    kept = 1 / (1 + excess + (excess / _LEAK) ** 4)
     return level * kept, 1 - kept
 
 
@@ -109,7 +113,7 @@ def _correlated(floor: Floor, tiles: Tiles, mixes: bool, guess: Doubles, roundin
     colour = logs[1, 1] if mixes else quiet
     steps = near[1] - quiet[1], np.mean(((quiet + near) / 2 - quietest)[:3])
     # White noise would level off every component's floor, and soonest that of colour.
-    falls = quiet[1] - quiet[3], colour[1] - colour[3], 2 * (quiet[3] - quiet[4])
+    falls = quiet[1] - quiet[4], colour[1] - colour[4], 2 * (quiet[3] - quiet[4])
     variance = guess[:, bands[1]].mean()
     signs = (
         1,
@@ -121,7 +125,7 @@ def _correlated(floor: Floor, tiles: Tiles, mixes: bool, guess: Doubles, roundin
         rounding**2 / (rounding**2 + variance),  # JPEG hides noise in the quietest tiles
     )
     share = ramp(min(falls), _FALL) * correlated_share(np.array(signs))
-    return float(share * garrote(share**2, _ALIKE**2))
+    return float(share * garrote(share, _THIN))
 
 
 def correlated_share(signs: Doubles, weights: Doubles = WEIGHTS) -> Doubles:

@@ -31,8 +31,8 @@ _TAIL = 2  # entries count up to this many spans of the middle three quarters ab
 _DIED_AWAY = 1.0  # the logarithm of its fall from middle frequencies
 _GATE = 1.5  # a tile this many times louder than the fit counts half
 _FALL = 0.2  # as do places where the next band is this much louder than the one that is read
-# A standard deviation of the log variance that is not worth modelling, and costs about 0.05 dB.
-_NEGLIGIBLE = 0.15
+# A standard deviation of the log variance that is not worth modelling, and costs under 0.1 dB.
+_NEGLIGIBLE = 0.2
 _RARE = 0.005  # this share of the tiles lies beyond each end of the curve
 
 #: The share of the variance that tiles show, from their means and the noise's standard deviation.

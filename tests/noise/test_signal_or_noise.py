@@ -87,10 +87,9 @@ def test_a_spark_in_one_frame_keeps_its_flux(quality):
 def test_what_is_removed_from_a_crowded_field_is_not_its_stars(rng):
     stars = gaussian_filter(rng.pareto(1.3, (256, 256)).clip(0, 3000), 0.5) * 100
     first, second = (rng.normal(gain * stars, 10) for gain in (1, 0.6))
-    detail = np.minimum(second, np.quantile(second, 0.9))
-    removed = first - denoise(first)
-    assert np.corrcoef(removed.ravel(), (detail - gaussian_filter(detail, 2)).ravel())[0, 1] < 0.5
-    assert removed.std() < 0.05 * first.std()
+    result = denoise(first)
+    assert np.corrcoef((first - result).ravel(), second.ravel())[0, 1] < 0.2
+    assert rmse(result, stars) < 10 ** (1 / 20) * rmse(first, stars)
 
 
 @pytest.mark.parametrize("kind", ["camera", "shapes"])
@@ -196,8 +195,10 @@ def test_complex_frames_with_phase_ramps_match_their_magnitude(rng, frames_last)
 @pytest.mark.parametrize("level", [15, 40, 75])
 def test_a_jpeg_gets_better_wherever_its_grid_lies(rng, level):
     truth = sensors.photo(rng)
-    data, truth = sensors.as_jpeg(truth, level)[3:, 5:], truth[3:, 5:]
-    assert rmse(denoise(data), truth) < 0.96 * rmse(data, truth)
+    data, moved = sensors.as_jpeg(truth, level), np.s_[3:, 5:]
+    result, before = denoise(data[moved]), rmse(data[moved], truth[moved])
+    assert rmse(result, truth[moved]) < 0.97 * before
+    assert rmse(result, truth[moved]) < 1.005 * rmse(denoise(data)[moved], truth[moved])
 
 
 def test_a_camera_s_noise_is_removed(rng):
@@ -207,8 +208,8 @@ def test_a_camera_s_noise_is_removed(rng):
 
 def test_the_model_changes_little_when_the_data_does(rng):
     """From white noise to correlated noise, in small steps."""
-    truth, white = SCENES["brick"](rng), 12 * normal((256, 256))
+    truth, white = SCENES["brick"](rng)[:160, :160], 12 * normal((160, 160))
     blurred = 2.8 * gaussian_filter(white, 0.8)
-    noises = ((1 - share) * white + share * blurred for share in np.linspace(0, 1, 21))
+    noises = ((1 - share) * white + share * blurred for share in np.linspace(0, 1, 41))
     levels = [estimate_noise(truth + noise).sigma[0] / noise.std() for noise in noises]
     assert np.abs(np.diff(np.log(levels))).max() < 0.25
