@@ -1,9 +1,12 @@
 """The curve that evens out noise which depends on brightness, and the way back."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from fastktd.noise.floor import TINY, ratio
+from fastktd.noise.floor import TINY, Floor, ratio
 from fastktd.noise.model import Curve, frozen
+from fastktd.noise.tiles import Tiles
 from fastktd.noise.variation import Variation
 from fastktd.runtime.arrays import Array, Doubles, Floats
 
@@ -54,11 +57,19 @@ def _way_back(
     return increasing(denoised, along(denoised, heights, knots) + shift)
 
 
-def stabilising(found: Variation, entries: Floats, channel: int, sigma: float) -> Curve:
-    """The curve ∫ dx / σ(x), which generalises Anscombe's, for a channel's tiles of `entries`.
+def _floor(tiles: Tiles, levels: Doubles) -> Doubles:
+    """The logarithm of one channel's floor at each frequency, relative to the tiles' `levels`."""
+    energy = np.square(tiles.coefficients())
+    floor = Floor.guessed(ratio(energy, levels[:, None]).mean(1) + TINY)
+    return np.log(floor.refined(energy, tiles, levels[None]).quiet[0, 1:])
+
+
+def stabilising(found: Variation, tiles: Tiles, channel: int, sigma: float) -> Curve:
+    """The curve ∫ dx / σ(x), which generalises Anscombe's, for one channel.
 
     It leaves noise of the size `sigma`, which is the root mean square of the real noise.
     """
+    entries = tiles.entries[channel]
     logs, live = found.knots[channel], np.flatnonzero(found.shown[channel])
     curve = found.curve[channel] - np.log(np.exp(found.by_brightness[channel, live]).mean())
     first, last = np.clip((curve[[2, -1]] - curve[[0, -3]]) / (logs[2] - logs[0]), 0, 2)
@@ -79,10 +90,18 @@ def stabilising(found: Variation, entries: Floats, channel: int, sigma: float) -
     # Small counts fall short of the others' variance, and heavy tails raise it: measure it.
     live = live[: max(_SHIFT_ENTRIES // len(found.curve) // entries.shape[1], 64)]
     entries, means = entries[live], found.means[channel, live]
+    gains = np.exp(found.by_position[live])
     evened, reached = along(entries, knots, heights), variance / assumed
     shares = np.interp(means, knots[1:], reached / reached[: -_ABOVE.size].max())
     variance = np.interp(means, knots[1:], variance)
     gain = np.sqrt(np.median(ratio(evened.var(1), entries.var(1, float)) * variance / shares))
+    bright = means >= np.median(means)
+    plain, even = (
+        _floor(replace(tiles, entries=each[None, bright]), level[bright] * gains[bright])
+        for each, level in ((entries, variance), (evened, shares * gain**2))
+    )
+    # Heavy tails make the quiet tiles quieter than the rest, until they are evened out.
+    gain *= np.exp(max(np.mean(even - plain), 0) / 2)
     evened, heights = (knots[0] + (each - heights[0]) / gain for each in (evened, heights))
     knots, heights = increasing(knots, heights)
     back = _way_back(entries, evened, sigma, knots, heights)

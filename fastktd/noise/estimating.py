@@ -84,10 +84,10 @@ def _from_live_channels(tiles: Tiles, shape: Shape, zero: Doubles | None, roundi
     most = np.hypot(most, rounding)
     sigma = trusts * noise.sigma + (1 - trusts) * np.minimum(most, noise.sigma)
     curves = [
-        brightness.stabilising(found, entries, c, sigma[c])
+        brightness.stabilising(found, tiles, c, sigma[c])
         if found.curve.any() and sigma[c]
         else STRAIGHT
-        for c, entries in enumerate(tiles.entries)
+        for c in range(len(sigma))
     ]
     if limits and clipped:
         curves = [limits.undone(each, c, sigma[c], clipped) for c, each in enumerate(curves)]

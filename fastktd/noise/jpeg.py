@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastktd.noise.floor import TINY, ramp, ratio
-from fastktd.noise.tiles import cosines
+from fastktd.noise.tiles import Tiles, cosines
 from fastktd.problem.problem import Problem
 from fastktd.problem.sampling import probes
 from fastktd.runtime.arrays import Doubles, Floats
@@ -19,6 +19,8 @@ _IN_PHASE = (0.3, 0.5)
 # The best level is this share of the lowest frequencies' step, and less as steps grow beside the
 # picture's range: what is rounded to zero errs by its own size.
 _LEVEL, _COARSE = 0.9, 5.0
+# JPEG's noise in grey levels: as cameras and editors save, and far above what a camera adds.
+_FINE = (6, 12)
 
 
 def _offset(windows: Floats) -> int:
@@ -54,3 +56,9 @@ def noise(problem: Problem) -> float:
     span = np.ptp(blocks) + TINY
     step, in_phase = np.median([_lattice(each, _STEPS * span) for each in lowest.T], axis=0)
     return float(_LEVEL * step / (1 + _COARSE * step / span) * ramp(in_phase, _IN_PHASE))
+
+
+def fineness(level: float, tiles: Tiles) -> float:
+    """1 if JPEG's noise of this `level` is slight enough for a camera's to matter beside it."""
+    greys = np.diff(np.unique(tiles.entries[0, :_BLOCKS])) if level else ()
+    return float(1 - ramp(ratio(level, np.median(greys)), _FINE)) if len(greys) else 0

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastktd.noise import jpeg
 from fastktd.noise.bands import MOST_COLOURS
 from fastktd.noise.floor import TINY, Floor, garrote, highest, ramp, ratio
 from fastktd.noise.model import Noise, frozen
@@ -24,11 +25,12 @@ _LEAK = 0.25
 _PEAKS = (2.5, 16.0)
 _FALL = (0.4, 1.0)  # of the log floor to its last band: white, and surely not
 #: The weight of each sign in `_correlated`, from `tools/noise_weights.py`.
-WEIGHTS = np.array([-1.24, -0.44, -0.44, 0.31, 0.16, -1.18, 0.91, 2.33])
+WEIGHTS = np.array([-1.24, -0.44, -0.44, 0.31, 0.16, -1.18, 0.7, 2.33])
 _EVEN = 0.07  # quiet tiles differ by this much in pure noise
 _STEEP = 1.4  # the most that the log spectrum of noise falls from the first band to the second
-_THIN = 0.3  # a share that is not worth the risk
-_SUREST = 1.4  # the largest share
+_THIN = 0.4  # a share that is not worth the risk
+_SUREST = 1.75  # the largest share
+_HIDDEN = 1.5  # it grows by this much where JPEG has rounded most of the floor away
 _CLEANEST = 0.2  # of the frequencies of an 8 × 8 tile; a smaller share of more
 _CHANCE = 40  # a relative excess² of this over the number of coefficients may be chance
 _ALIKE = 0.15  # a standard deviation of log variances that is not worth modelling
@@ -113,8 +115,9 @@ def _correlated(floor: Floor, tiles: Tiles, mixes: bool, guess: Doubles, roundin
     colour = logs[1, 1] if mixes else quiet
     steps = near[1] - quiet[1], np.mean(((quiet + near) / 2 - quietest)[:3])
     # White noise would level off every component's floor, and soonest that of colour.
-    falls = quiet[1] - quiet[4], colour[1] - colour[4], 2 * (quiet[3] - quiet[4])
+    fall = min(quiet[1] - quiet[4], colour[1] - colour[4] if mixes else 2 * (quiet[3] - quiet[4]))
     variance = guess[:, bands[1]].mean()
+    hidden = mixes * jpeg.fineness(rounding, tiles) * rounding**2 / (rounding**2 + variance)
     signs = (
         1,
         *np.log(np.maximum(steps, 0) + _EVEN),  # noise is the same from tile to tile
@@ -122,10 +125,11 @@ def _correlated(floor: Floor, tiles: Tiles, mixes: bool, guess: Doubles, roundin
         np.clip(np.log(tiles.entries.var((1, 2)).mean() / variance), 0, 6),  # it is far fainter
         max(quiet[0] - quiet[1] - _STEEP, 0),  # it levels off towards low frequencies
         np.clip(colour[0] - quiet[1] + 1, 0, 2) * mixes,  # texture has little colour
-        rounding**2 / (rounding**2 + variance),  # JPEG hides noise in the quietest tiles
+        hidden,  # JPEG hides a camera's noise in the quietest tiles
     )
-    share = ramp(min(falls), _FALL) * correlated_share(np.array(signs))
-    return float(share * garrote(share, _THIN))
+    share = ramp(fall, _FALL) * correlated_share(np.array(signs))
+    share = share * garrote(share, _THIN)
+    return float(share * (1 + _HIDDEN * hidden) if mixes else min(share, 1))
 
 
 def correlated_share(signs: Doubles, weights: Doubles = WEIGHTS) -> Doubles:

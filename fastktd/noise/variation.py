@@ -90,7 +90,7 @@ def _brightness(entries: Floats) -> Doubles:
     """Each tile's mean, without its point sources: they would pass for noise of that brightness."""
     ranked, size = np.sort(entries), entries.shape[2]
     low, high = (ranked[..., [place]] for place in (size // 8, -1 - size // 8))
-    kept = np.minimum(ranked, high + _TAIL * (high - low), out=ranked)
+    kept = np.where(ranked > high + _TAIL * (high - low), high, ranked)
     return (kept @ np.full(size, 1 / size, np.float32)).astype(float)
 
 
