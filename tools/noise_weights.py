@@ -19,7 +19,7 @@ import fastktd
 from fastktd.noise import spectrum
 from tools.noise_sweep import case, gain
 
-SHARES = np.array([0, 0.7, 1.4])
+SHARES = np.array([0, 0.85, 1.75])
 CAMERAS = ("camera", "camera_jpeg")
 # For each kind: how many cases, their weight and their lowest level. The shapes have a grain of
 # their own, which only louder noise can be told from.

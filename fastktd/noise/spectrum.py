@@ -24,13 +24,13 @@ _LEAK = 0.25
 # are smoothed more by cameras, and hold less signal to mistake.
 _PEAKS = (2.5, 16.0)
 _FALL = (0.4, 1.0)  # of the log floor to its last band: white, and surely not
-#: The weight of each sign in `_correlated`, from `tools/noise_weights.py`.
+#: The weight of each sign in `_correlated`; `tools/noise_weights.py` scores and refits them.
 WEIGHTS = np.array([-1.24, -0.44, -0.44, 0.31, 0.16, -1.18, 0.7, 2.33])
 _EVEN = 0.07  # quiet tiles differ by this much in pure noise
 _STEEP = 1.4  # the most that the log spectrum of noise falls from the first band to the second
 _THIN = 0.4  # a share that is not worth the risk
 _SUREST = 1.75  # the largest share
-_HIDDEN = 1.5  # it grows by this much where JPEG has rounded most of the floor away
+_HIDDEN = 2.0  # a camera's noise that JPEG rounds away where it is flat, in units of JPEG's own
 _CLEANEST = 0.2  # of the frequencies of an 8 × 8 tile; a smaller share of more
 _CHANCE = 40  # a relative excess² of this over the number of coefficients may be chance
 _ALIKE = 0.15  # a standard deviation of log variances that is not worth modelling
@@ -45,7 +45,9 @@ class Components:
 
     matrix: Doubles | None  # from channels to components; None if they are the channels
     spectra: Doubles  # (components, *frequencies of a tile)
+    added: float  # the level of white noise in each channel, beyond what the floor shows
     texture: float  # the share of the floor's cleanest band that is not noise
+    uneven: float  # how much louder the next tiles are than the quiet ones, as a logarithm
 
     def _channel_variances(self, variance: Doubles) -> Doubles:
         return variance if self.matrix is None else np.linalg.inv(self.matrix) ** 2 @ variance
@@ -56,9 +58,9 @@ class Components:
             self._channel_variances(self.spectra.reshape(len(self.spectra), -1).mean(1)).mean()
         )
 
-    def noise(self, gain: float, added: float) -> Noise:
-        """With `gain` times the variance, and white noise of the level `added` in each channel."""
-        extra = added**2 * (1 if self.matrix is None else np.square(self.matrix).sum(1))
+    def noise(self, gain: float) -> Noise:
+        """With `gain` times the variance that the floor shows."""
+        extra = self.added**2 * (1 if self.matrix is None else np.square(self.matrix).sum(1))
         spectra = (gain * self.spectra.T + extra).T
         flat = spectra.reshape(len(spectra), -1)
         variance, coloured = flat.mean(1), np.ptp(flat, axis=1).any()
@@ -129,7 +131,7 @@ def _correlated(floor: Floor, tiles: Tiles, mixes: bool, guess: Doubles, roundin
     )
     share = ramp(fall, _FALL) * correlated_share(np.array(signs))
     share = share * garrote(share, _THIN)
-    return float(share * (1 + _HIDDEN * hidden) if mixes else min(share, 1))
+    return float(share if mixes else min(share, 1))
 
 
 def correlated_share(signs: Doubles, weights: Doubles = WEIGHTS) -> Doubles:
@@ -193,4 +195,6 @@ def measure(
     elif matrix is not None and not np.ptp(variance):
         spectra, matrix = spectra * scales[:, None] ** 2, None
     left = (texture[0] if mixes else texture.mean()) * max(1 - share, 0)
-    return Components(matrix, spectra.reshape(-1, *tiles.shape), float(left))
+    uneven = np.log(floor.groups[2] / floor.quiet)[: 1 if mixes else None, 1:].mean()
+    added = rounding * (1 + _HIDDEN * jpeg.fineness(rounding, tiles) * (share / _SUREST) ** 2)
+    return Components(matrix, spectra.reshape(-1, *tiles.shape), added, float(left), float(uneven))
