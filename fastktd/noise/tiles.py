@@ -12,6 +12,7 @@ from fastktd.runtime.arrays import Bools, Doubles, Floats, Indices, Shape
 # A tile's side by its number of axes: small enough to fit between edges, and with enough
 # frequencies to tell signal from noise.
 _SIDES = {1: 16, 2: 8, 3: 6, 4: 4, 5: 3}
+_SMALL_SIDE = 4
 # Entries sampled in all, which up to this many channels share: a level is good to about 2%.
 _ENTRIES = 1 << 18
 _MOST_SHARING = 20
@@ -163,7 +164,13 @@ def sample(problem: Problem, entries: int = _ENTRIES) -> Tiles | None:
         return None
     entries //= int(np.clip(len(problem.values), 2, _MOST_SHARING))
     entries = max(min(entries, _COVERAGE * problem.values[0].size), size, _RUN)
-    tiles = _whole(problem, tile, entries // size) or _scattered(problem, tile, entries)
+    # Small tiles fit between more gaps, and take less signal for noise than gathered runs do.
+    small = tuple(min(side, _SMALL_SIDE) for side in tile)
+    tiles = (
+        _whole(problem, tile, entries // size)
+        or (math.prod(small) >= _SIDES[1] and _whole(problem, small, entries // math.prod(small)))
+        or _scattered(problem, tile, entries)
+    )
     if tiles:
         _blank_borders(tiles)
     return tiles

@@ -59,6 +59,13 @@ def test_gaps_are_stepped_over(share, tolerance, lost):
     assert estimate_noise(np.where(missing, 1e30, data), ignore=missing) == noise
 
 
+def test_slopes_between_scattered_gaps_are_not_taken_for_noise():
+    rng = np.random.default_rng(0)
+    data = rng.normal(40 * np.sin(np.hypot(*np.indices((96, 96))) / 6), 1)
+    data[rng.random(data.shape) < 0.1] = np.nan
+    assert estimate_noise(data).sigma[0] == pytest.approx(1, rel=0.2)
+
+
 def test_a_lost_channel_leaves_the_others_measured():
     data = normal((64, 64, 3))
     data[..., 1] = np.nan
