@@ -28,7 +28,12 @@ _CORE = 0.3  # a track's core is above this share of its peak nearby
 _SHARP = 0.37
 _RIM = 0.17  # the entries round a track's core are below this share of it; a filament's are not
 _LARGEST_TRACK = 150  # entries; more is a line of the scene
-_MOTION_WIDTH, _ABOVE_MOTION = 4.0, 5
+_MOTION_WIDTH = 4.0
+# In the usual change between frames: how far dust lies beyond all that may have moved there, and
+# how far its edge lies beyond what was there.
+_ABOVE_MOTION, _DUST_EDGE = 4, 2
+_ABOVE_SURROUNDINGS = 6  # its height, in how far the entries round it differ from those frames
+_MOVED = (1, 1, 5, 5)
 _LARGEST_DUST = 0.02  # as a share of a frame; more is a flash
 
 
@@ -116,17 +121,25 @@ def dust(frames: Floats, observed: Bools, step: float) -> Bools:
     if frames.shape[1] < 3 or frames.shape[2] == 1:
         return np.zeros_like(observed)
     before, after = other_frames(frames)
-    beyond = np.abs(frames - np.clip(frames, np.minimum(before, after), np.maximum(before, after)))
-    beyond *= observed
-    change, sides = np.abs(before - after), sides_of(frames)
-    motion = blur(change, _MOTION_WIDTH, sides) / blur(
-        np.ones_like(change[:1, :1]), _MOTION_WIDTH, sides
-    )
-    least = _ABOVE_MOTION * np.maximum(
-        motion, np.maximum(quantiles(motion, observed, 0.5)[0], step)
-    )
-    if not (seeds := beyond > 2 * least).any():
+    low, high, sides = np.minimum(before, after), np.maximum(before, after), sides_of(frames)
+    motion = blur(high - low, _MOTION_WIDTH, sides)
+    motion /= blur(np.ones_like(motion[:1, :1]), _MOTION_WIDTH, sides)
+    motion[:, [0, -1]] *= 2  # their two nearest frames are half as far apart, and on one side
+    motion = np.maximum(motion, np.maximum(quantiles(motion, observed, 0.5)[0], step))
+    beyond = np.maximum(frames - high, low - frames) * observed
+    if not (seeds := beyond > _ABOVE_MOTION * motion).any():
         return seeds
-    labels, count = ndimage.label(beyond > least / 2, _in_frame(True))
-    small = np.bincount(labels.ravel()) < max(_LARGEST_DUST * frames[0, 0].size, _BACKGROUND**2)
-    return (small & (np.bincount(labels[seeds], None, count + 1) > 0))[labels]
+    low, high = ndimage.minimum_filter(low, _MOVED), ndimage.maximum_filter(high, _MOVED)
+    seeds &= np.maximum(frames - high, low - frames) > _ABOVE_MOTION * motion
+    labels, count = ndimage.label(beyond > _DUST_EDGE * motion, _in_frame(True))
+    sizes = np.bincount(labels.ravel())
+    found = sizes < max(_LARGEST_DUST * frames[0, 0].size, _BACKGROUND**2)
+    found &= np.bincount(labels[seeds], None, count + 1) > 0
+    # Round something that moves, the frame differs from the others too.
+    round_it = ndimage.maximum_filter(labels, _MOVED) * (labels == 0) * observed
+    differences = np.bincount(
+        round_it.ravel(), np.abs(frames - (before + after) / 2).ravel(), count + 1
+    )
+    differences /= np.maximum(np.bincount(round_it.ravel(), None, count + 1), 1)
+    heights = np.bincount(labels.ravel(), beyond.ravel()) / np.maximum(sizes, 1)
+    return (found & (heights > _ABOVE_SURROUNDINGS * differences))[labels]

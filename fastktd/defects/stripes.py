@@ -41,7 +41,8 @@ class Steps(NamedTuple):
     typical: Doubles
     parts: Doubles  # (frames, parts, steps): how far each part of the column is from `typical`
     uneven: Doubles  # for each inner column, the variance along it of its height above both sides
-    scene: Doubles  # and the variance along it of those sides
+    doubt: Doubles  # the same, mostly from its quiet parts: a fence that crosses it does not count
+    scene: Doubles  # the variance along it of those sides
 
 
 def _in_parts(columns: Array) -> Array:
@@ -64,6 +65,8 @@ def _mean(columns: Array, seen: Bools) -> Doubles:
 
 def _steps_in_strip(frames: Floats, observed: Bools) -> Steps:
     steps, seen = np.diff(frames), observed[..., 1:] & observed[..., :-1]
+    energy = _mean(_in_parts(np.square(steps, dtype=float)), _in_parts(seen))
+    quiet = 1 / (energy[..., 1:] + energy[..., :-1] + _TINY) * _in_parts(seen).any(2)[..., 1:]
     middle = _middle(steps, seen)
     steps -= middle
     limit = _CLIP * _middle(np.abs(steps), seen)
@@ -75,9 +78,12 @@ def _steps_in_strip(frames: Floats, observed: Bools) -> Steps:
         _middle(_in_parts(steps)[:, :, first::2], _in_parts(seen)[:, :, first::2])[:, :, 0]
         for first in (0, 1)
     )
-    uneven = -(even[..., 1:] * odd[..., :-1] + even[..., :-1] * odd[..., 1:]).mean(1, float) / 2
+    lines = -(even[..., 1:] * odd[..., :-1] + even[..., :-1] * odd[..., 1:]) / 2
+    doubt = (lines * quiet**2).sum(1) / (np.square(quiet).sum(1) + _TINY)
     along = _mean(_in_parts(frames), _in_parts(observed)).var(1)
-    return Steps(middle[:, 0] + shift, parts, uneven, (along[:, 2:] + along[:, :-2]) / 2)
+    return Steps(
+        middle[:, 0] + shift, parts, lines.mean(1, float), doubt, (along[:, 2:] + along[:, :-2]) / 2
+    )
 
 
 def _steps(frames: Floats, observed: Bools) -> Steps:
@@ -85,7 +91,8 @@ def _steps(frames: Floats, observed: Bools) -> Steps:
     width = max(_STRIP_ENTRIES // frames[..., 0].size, SHORTEST)
     strips = []
     for start in range(0, frames.shape[-1] - 2, width):
-        strip = _steps_in_strip(*(a[..., start : start + width + 2] for a in (frames, observed)))
+        columns = np.s_[..., start : start + width + 2]
+        strip = _steps_in_strip(frames[columns], observed[columns])
         new = slice(start > 0, None)  # the first step is the last of the strip before
         strips.append(strip._replace(typical=strip.typical[..., new], parts=strip.parts[..., new]))
     return Steps(*(np.concatenate(field, -1) for field in zip(*strips, strict=True)))
@@ -131,7 +138,7 @@ def _across(steps: Steps, rows: int) -> Doubles:
         _ERROR * np.square(runs).mean(1) / (runs.shape[1] - 1)
         + 1e-8 * roots.max(1, keepdims=True) ** 2
     )
-    uneven = np.pad(np.maximum(steps.uneven[striped], 0), ((0, 0), (1, 1)))
+    uneven = np.pad(np.maximum(steps.doubt[striped], 0), ((0, 0), (1, 1)))
     least += np.maximum(uneven[:, 1:], uneven[:, :-1])
     found = np.zeros_like(roots)
     for _ in range(_ROUNDS):

@@ -136,6 +136,12 @@ def test_dust_in_one_frame_goes():
     assert np.abs(fastktd.denoise(data, despike=True) - truth)[4, 20:26, 30:35].max() < 0.15
 
 
+def test_a_frame_that_is_jolted_has_no_dust():
+    picture = scene((96, 100))
+    clip = noisy(np.stack([picture[:, s : s + 96] for s in (0, 0, 0, 2, 0, 0, 0)]), 0.01)
+    assert not fastktd.find_spikes(clip).any()
+
+
 def test_a_glitch_in_one_sensor_is_found_and_an_event_in_all_is_not():
     waves = noisy(np.sin(np.arange(2000) / 30))[:, None] * np.arange(1, 7)
     table = noisy(waves, seed=4)

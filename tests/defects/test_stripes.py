@@ -74,6 +74,13 @@ def test_strips_of_columns_agree_with_the_whole(monkeypatch):
     np.testing.assert_allclose(fastktd.complete(data, destripe=True), whole, atol=1e-6)
 
 
+def test_stripes_go_from_behind_a_low_fence():
+    truth = scene((128, 128))
+    truth[:24, np.arange(128) % 4 < 2] = 1
+    data = noisy(truth) + _offsets(128)
+    assert rmse(fastktd.denoise(data, destripe=True), truth) < 0.022
+
+
 def test_a_still_scenes_lines_are_no_pattern_of_the_sensor():
     picture = scene()
     picture[10:70, 40] += 0.1
