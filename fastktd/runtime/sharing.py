@@ -12,24 +12,27 @@ from typing import Any
 
 import numpy as np
 
-from fastktd.runtime.arrays import Array, Box, Shape
-from fastktd.runtime.threads import fair_share
+from fastktd.runtime.arrays import Array, Box, Floats, Shape
+from fastktd.runtime.threads import budget, fair_share
 
 # A piece stays in the second-level cache, and a few repay the starting of a thread.
 _PIECE_ENTRIES, _PIECES_PER_THREAD = 1 << 17, 4
 
 
-def each[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`work` on every item. Each is some NumPy calls on a piece of an array, and no kernel."""
+def each[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], least: int = _PIECES_PER_THREAD
+) -> list[Result]:
+    """`work` on every item. A thread gets at `least` that many, and runs any kernel alone."""
     listed = list(items)
-    threads = min(fair_share(), len(listed) // _PIECES_PER_THREAD)
+    threads = min(fair_share(), len(listed) // least)
     if threads < 2:
         return list(map(work, listed))
 
     def run(thread: int) -> list[Result]:
         """Neighbouring items, so that no two threads wait for the same new page."""
         first, stop = (len(listed) * end // threads for end in (thread, thread + 1))
-        return list(map(work, listed[first:stop]))
+        with budget(1):
+            return list(map(work, listed[first:stop]))
 
     with ThreadPoolExecutor(threads) as pool:
         futures = [pool.submit(copy_context().run, run, thread) for thread in range(threads)]
@@ -73,3 +76,8 @@ def copy(source: Array, out: Array | None = None) -> Array:
     """`source` in `out`, which by default is new and in C order."""
     out = np.empty(source.shape, source.dtype) if out is None else out
     return elementwise(lambda piece, out: np.copyto(out, piece), source, out=out)
+
+
+def zeros(shape: Shape) -> Floats:
+    """For an array that one thread will write to, which would else touch all its pages first."""
+    return copy(np.zeros((), np.float32), np.empty(shape, np.float32))

@@ -30,7 +30,7 @@ def transformed(seed, tile=(12, 10)):
 
 @pytest.mark.parametrize("tile", [(1,), (2,), (7,), (8, 5), (3, 1, 4), (2, 3, 4, 3, 2)])
 def test_transform_equals_numpy_and_inverts(tile):
-    original = np.random.default_rng(0).normal(size=(2, *tile, 3)).astype(np.float32)
+    original = np.random.default_rng(0).normal(size=(2, *tile, 6)).astype(np.float32)
     array, expected = original.copy(), original
     for axis in range(len(tile)):
         expected = half_complex(expected, axis + 1)

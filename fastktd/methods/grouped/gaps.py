@@ -11,6 +11,7 @@ Box = tuple[slice, ...]
 
 # What setting up a region costs, as a number of entries that take as long to copy and blur.
 _REGION_OVERHEAD = 1 << 17
+_FIRST_SLICES = 32  # read at once, in search of a gap
 
 
 def clumping(gaps: Bools, observed: Bools, axes: Sequence[int]) -> float:
@@ -27,14 +28,29 @@ def clumping(gaps: Bools, observed: Bools, axes: Sequence[int]) -> float:
     return max(min(clumps, default=0), 0)
 
 
+def _leading_empty(slices: Bools) -> int:
+    """How many `slices` come before the first gap. Few are read beyond those."""
+    start, others = 0, tuple(range(1, slices.ndim))
+    while start < len(slices):
+        held = np.flatnonzero(slices[start : 2 * start + _FIRST_SLICES].any(others))
+        if held.size:
+            return start + int(held[0])
+        start = 2 * start + _FIRST_SLICES
+    return len(slices)
+
+
 def _bounds(gaps: Bools, box: Box) -> Box | None:
     """The smallest box that holds the gaps in `box`."""
-    for axis in range(gaps.ndim):
-        others = tuple(other for other in range(gaps.ndim) if other != axis)
-        places = np.flatnonzero(gaps[box].any(others)) + box[axis].start
-        if not places.size:
+    for axis, span in enumerate(box):
+        slices = np.moveaxis(gaps[box], axis, 0)
+        start = span.start + _leading_empty(slices)
+        if start == span.stop:
             return None
-        box = (*box[:axis], slice(int(places[0]), int(places[-1]) + 1), *box[axis + 1 :])
+        box = (
+            *box[:axis],
+            slice(start, span.stop - _leading_empty(slices[::-1])),
+            *box[axis + 1 :],
+        )
     return box
 
 

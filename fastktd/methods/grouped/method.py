@@ -153,7 +153,7 @@ class Grouped:
     def _fill_box(self, problem: Problem, box: Box, sigma: Floats | None, report: Report) -> Floats:
         """Fill a part of the problem, whose observed entries may have noise of `sigma`."""
         values, observed, gaps = problem.values[box], problem.observed[box], problem.gaps[box]
-        banded = not (observed == observed[:1]).all()
+        banded = not all(sharing.mapped(lambda seen: (seen == seen[:1]).all(), observed, whole=1))
         domain, order = self._domain(values.shape, banded)
         units = channels.channel_scales(values, observed) if sigma is None else sigma
         masks = (observed, gaps) if banded else (observed[:1], np.asarray(gaps.any(0))[None])

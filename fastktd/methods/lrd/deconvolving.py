@@ -8,7 +8,7 @@ from fastktd.methods.lrd.filters import delays
 from fastktd.methods.lrd.priors import Priors, over_tile
 from fastktd.numerics.blur import Inverse
 from fastktd.numerics.psf import reach
-from fastktd.runtime.arrays import Doubles, Shape
+from fastktd.runtime.arrays import Doubles, Floats, Shape
 
 # By the number of blurred axes, a tile's least and greatest side; between them, so many reaches.
 _SIDES, _SIDE_PER_REACH = ((128, 4096), (24, 96), (12, 32)), 5
@@ -27,7 +27,7 @@ class BlurPriors(Priors):
     psf: Doubles
     error: float
 
-    def gammas(self, power: Doubles, tile: Shape) -> Doubles | float:
+    def gammas(self, spectra: Floats, mean_squares: Doubles, tile: Shape) -> Doubles | float:
         """Unless γ is given, it minimises Stein's estimate of the error of the blurred model."""
         if self.gamma is not None:
             return self.gamma
@@ -36,5 +36,6 @@ class BlurPriors(Priors):
             response = np.tensordot(response, delays(len(response), size), (0, 0))
         gains, gammas = np.abs(response).ravel() ** 2 + 1e-12, _GAMMAS / self.error
         kept = gains / (gains + over_tile(self.weights(gammas[None], tile)[0].T, tile))
+        power = np.square(spectra) * mean_squares[:, None]
         risks = (1 - kept) ** 2 @ power + kept.sum(1, keepdims=True)
         return gammas[risks.argmin(1)]

@@ -20,9 +20,10 @@ _INERTIA = 1e-7
 
 
 def _spatial(fit: Fit, spectra: Floats) -> Doubles:
-    """Unit-scale `spectra` of every pack as (tiles, *tile), at their own scale."""
-    tiles = (spectra * fit.scales[:, None]).reshape(-1, *fit.tiling.tile, LANES)
+    """Unit-scale `spectra` of every pack as (tiles, *tile), at their own scale. Overwrites them."""
+    tiles = spectra.reshape(-1, *fit.tiling.tile, LANES)
     fourier.transform(tiles, inverse=True)
+    tiles *= fit.scales.reshape(-1, *[1] * len(fit.tiling.tile), LANES)
     return fit.by_tile(tiles).astype(np.float64)
 
 
@@ -42,7 +43,7 @@ def best_filters(fit: Fit, padded: Floats) -> list[Doubles]:
     def spectrum(tiles: Doubles) -> Array:
         return np.fft.fftn(tiles, axes=axes).reshape(len(tiles), -1)
 
-    data = spectrum(_spatial(fit, fit.spectra(padded, slice(None), fit.corners)))
+    data = spectrum(_spatial(fit, fit.spectra(padded)))
     rows = fit.by_tile(fit.priors.weights(fit.gammas, tile))
     weights = 1 + over_tile(rows, tile)
     activations = [spectrum(tiles) for tiles in _activations(fit)]

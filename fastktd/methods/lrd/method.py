@@ -223,7 +223,7 @@ class LRD(Tiled):
         """Whether, on a sample of tiles, the rank costs little beside the noise."""
         fit = self._start(shape, self._priors(), _PROBE_TILES)
         fit.sweep(padded, self.sweeps or 1)
-        tile, spectra = fit.tiling.tile, fit.spectra(padded, slice(None), fit.corners)
+        tile, spectra = fit.tiling.tile, fit.spectra(padded)
         power = np.square(fit.by_tile(spectra * fit.scales[:, None]), dtype=np.float64)
         rows = fit.by_tile(fit.priors.weights(fit.gammas, tile))
         removed = 1 - 1 / (1 + over_tile(rows, tile))

@@ -35,11 +35,11 @@ def _row(along: list[Doubles]) -> Doubles:
 
 
 @lru_cache(maxsize=4)
-def _risk_tables(tile: Shape, zeta: float) -> tuple[Doubles, Doubles]:
+def _risk_tables(tile: Shape, zeta: float) -> tuple[Floats, Doubles]:
     """For each γ, the squared share of each frequency that 1/w removes, and twice its trace."""
     weights = Priors(0, zeta=zeta).weights(_GAMMAS[None], tile)[0].T
     kept = 1 / (1 + over_tile(weights, tile))
-    return (1 - kept) ** 2, 2 * kept.sum(axis=1, keepdims=True)
+    return np.square(1 - kept, dtype=np.float32), 2 * kept.sum(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -62,15 +62,16 @@ class Priors:
         power = 0 if self.relative else 1 / modes - 1
         return (self.alpha * mean_squares**power).astype(np.float32)
 
-    def gammas(self, power: Doubles, tile: Shape) -> Doubles | float:
-        """γ for tiles of that `power` (packs, entries, lanes).
+    def gammas(self, spectra: Floats, mean_squares: Doubles, tile: Shape) -> Doubles | float:
+        """γ for tiles with those `spectra` (packs, entries, lanes) at unit RMS.
 
         Unless it is given, it minimises Stein's unbiased estimate of the error of the filter 1/w.
         """
         if self.gamma is not None:
             return self.gamma
         removed, traces = _risk_tables(tile, self.zeta)
-        return _GAMMAS[np.argmin(removed @ power + traces, axis=1)]
+        risks = removed @ np.square(spectra) * mean_squares[:, None] + traces
+        return _GAMMAS[np.argmin(risks, axis=1)]
 
     def weights(self, gammas: Floats | Doubles, tile: Shape) -> Floats:
         """Each axis's part of w − 1, (packs, row, lanes), for `gammas` (packs, lanes)."""

@@ -1,18 +1,20 @@
 """Fitting S ≈ Σ_m D_m ∗ ⟦X_m⁽¹⁾ … X_m⁽ᴺ⁾⟧ to every tile, by alternating over modes."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from fastktd.kernels import fourier, lrd
+from fastktd.kernels import fourier, lrd, lrd_tiles
 from fastktd.kernels.dense import buffer
 from fastktd.methods.lrd.filters import largest_parts, response, separable_parts
 from fastktd.methods.lrd.priors import Priors
 from fastktd.methods.lrd.tiling import Tiling
 from fastktd.problem.sampling import probes
-from fastktd.runtime import threads
+from fastktd.runtime import sharing, threads
 from fastktd.runtime.arrays import Doubles, Floats, Indices, Shape
 from fastktd.runtime.progress import Report, silent
 from fastktd.runtime.simd import LANES
@@ -113,46 +115,58 @@ class Fit:
             tiling, corners, filters, rank, priors, shared, factors, means, scales, gammas, []
         )
 
-    def batches(self) -> Iterator[tuple[slice, Indices]]:
-        """Ranges of packs that stay in cache, each with its tiles' corners."""
+    def _shared_out[Result](
+        self, work: Callable[[slice], Result]
+    ) -> Iterator[tuple[slice, Result]]:
+        """`work` on ranges of packs that stay in cache, one to a thread: each with its result."""
         entries, components = math.prod(self.tiling.tile), self.factors.shape[1]
         terms, row = self.shared.responses.shape[:2]
-        work = entries * terms + row * (terms**2 + components**3 // 6)
-        size = threads.workers() * max(1, min(_BATCH_WORK // work, _BATCH_ENTRIES // entries))
-        for start in range(0, len(self.factors), size):
-            yield slice(start, start + size), self.corners[start * LANES : (start + size) * LANES]
+        cost = entries * terms + row * (terms**2 + components**3 // 6)
+        workers, count = threads.workers(), len(self.factors)
+        size = workers * max(1, min(_BATCH_WORK // cost, _BATCH_ENTRIES // entries))
+        for start in range(0, count, size):
+            ends = (start + min(size, count - start) * n // workers for n in range(workers + 1))
+            ranges = [slice(a, b) for a, b in pairwise(ends) if a < b]
+            yield from zip(ranges, sharing.each(work, ranges, least=1), strict=True)
 
-    def spectra(self, padded: Floats, packs: slice, corners: Indices) -> Floats:
+    def _corners(self, packs: slice) -> Indices:
+        start, stop, _ = packs.indices(len(self.factors))
+        return self.corners[start * LANES : stop * LANES]
+
+    def spectra(self, padded: Floats, packs: slice = slice(None)) -> Floats:
         """Those tiles' spectra, (packs, entries, lanes), with means and scales set aside."""
-        tiles = self.tiling.cut(padded, corners)
-        fourier.transform(tiles)
+        tiles = self.tiling.cut(padded, self._corners(packs))
         spectra = tiles.reshape(len(tiles), -1, LANES)
-        self.means[packs] = spectra[:, 0] / math.sqrt(spectra.shape[1])
+        means, squares = np.zeros((2, len(tiles), LANES))
+        lrd_tiles.standardise(spectra, means, squares, _LEAST_SCALE**2)
+        fourier.transform(tiles)
         spectra[:, 0] = 0
-        power = np.square(spectra, dtype=np.float64)
-        self.scales[packs] = np.maximum(np.sqrt(power.mean(axis=1)), _LEAST_SCALE)
-        self.gammas[packs] = self.priors.gammas(power, self.tiling.tile)
-        spectra /= self.scales[packs, None]
+        self.means[packs], self.scales[packs] = means, np.sqrt(squares)
+        self.gammas[packs] = self.priors.gammas(spectra, squares, self.tiling.tile)
         return spectra
+
+    def _sweep_packs(self, padded: Floats, sweeps: int, packs: slice) -> Doubles:
+        """Returns each tile's cost after each sweep."""
+        tile, scratch = self.tiling.tile, lrd.scratch_for(self.shared)
+        spectra = self.spectra(padded, packs)
+        weights = self.priors.weights(self.gammas[packs], tile)
+        squares = np.square(self.scales[packs], dtype=np.float64)
+        ridges = self.priors.ridges(squares, len(tile))
+        savings = np.empty((sweeps, *ridges.shape), np.float32)
+        for saved in savings:
+            for mode in range(len(tile)):
+                arrays = spectra, weights, ridges, self.factors[packs], saved
+                lrd.update_mode(len(spectra), mode, self.shared, *arrays, scratch)
+        energies = np.einsum("pel,pel->pl", spectra, spectra)
+        costs = (squares * (energies - savings) / 2).reshape(sweeps, -1)
+        return costs[:, : len(self._corners(packs))]
 
     def sweep(self, padded: Floats, sweeps: int, report: Report = silent) -> None:
         """Update every mode's factors `sweeps` times, and record the cost after each sweep."""
-        tile, scratch, costs = self.tiling.tile, lrd.scratch_for(self.shared), []
-        for packs, corners in self.batches():
-            spectra = self.spectra(padded, packs, corners)
-            weights = self.priors.weights(self.gammas[packs], tile)
-            squares = np.square(self.scales[packs], dtype=np.float64)
-            ridges = self.priors.ridges(squares, len(tile))
-            savings = np.empty((sweeps, *ridges.shape), np.float32)
-            for saved in savings:
-                for mode in range(len(tile)):
-                    arrays = spectra, weights, ridges, self.factors[packs], saved
-                    lrd.update_mode(len(spectra), mode, self.shared, *arrays, scratch)
-            energies = np.einsum("pel,pel->pl", spectra, spectra)
-            costs.append(
-                (squares * (energies - savings) / 2).reshape(sweeps, -1)[:, : len(corners)]
-            )
-            report(min(packs.stop / len(self.factors), 1))
+        costs = []
+        for packs, own in self._shared_out(partial(self._sweep_packs, padded, sweeps)):
+            costs.append(own)
+            report(packs.stop / len(self.factors))
         self.costs += np.hstack(costs).sum(axis=1).tolist()
 
     def outputs(self, packs: slice, gains: Floats, scratch: lrd.Scratch) -> Floats:
@@ -165,15 +179,18 @@ class Fit:
     def blended(self, gains: Doubles | None = None) -> Floats:
         """The model as a whole array or, given `gains`, only Σ_m gains[m] · U_m."""
         each = np.asarray(np.ones(len(self.filters)) if gains is None else gains, np.float32)
-        sums, scratch = np.zeros(self.tiling.padded_shape, np.float32), lrd.scratch_for(self.shared)
-        for packs, corners in self.batches():
-            spectra = self.outputs(packs, each, scratch)
-            spectra *= self.scales[packs, None]
+        sums = sharing.zeros(self.tiling.padded_shape)
+
+        def tiles_of(packs: slice) -> Floats:
+            tiles = self.outputs(packs, each, lrd.scratch_for(self.shared))
+            fourier.transform(tiles.reshape(-1, *self.tiling.tile, LANES), inverse=True)
+            tiles *= self.scales[packs, None]
             if gains is None:
-                spectra[:, 0] += self.means[packs] * math.sqrt(spectra.shape[1])
-            tiles = spectra.reshape(-1, *self.tiling.tile, LANES)
-            fourier.transform(tiles, inverse=True)
-            self.tiling.blend(tiles, corners, sums)
+                tiles += self.means[packs, None]
+            return tiles
+
+        for packs, tiles in self._shared_out(tiles_of):
+            self.tiling.blend(tiles, self._corners(packs), sums)
         return self.tiling.averaged(sums)
 
     def by_tile(self, array: Floats) -> Floats:

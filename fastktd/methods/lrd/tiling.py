@@ -8,7 +8,8 @@ import numpy as np
 
 from fastktd.kernels import lrd_tiles
 from fastktd.kernels.dense import buffer
-from fastktd.runtime.arrays import Array, Doubles, Floats, Indices, Shape
+from fastktd.runtime import sharing
+from fastktd.runtime.arrays import Array, Box, Doubles, Floats, Indices, Shape
 from fastktd.runtime.simd import LANES
 
 
@@ -97,9 +98,20 @@ class Tiling:
     def _window(self) -> Floats:
         return reduce(np.multiply.outer, [axis.window for axis in self.axes]).astype(np.float32)
 
+    @property
+    def _inside(self) -> Box:
+        """Where the array lies in the padded one."""
+        return slice(None), *(slice(a.padding[0], a.padding[0] + a.length) for a in self.axes)
+
     def padded(self, values: Floats) -> Floats:
-        padding = [(0, 0), *(axis.padding for axis in self.axes)]
-        return np.pad(np.ascontiguousarray(values, np.float32), padding, "symmetric")
+        result = np.empty(self.padded_shape, np.float32)
+        sharing.copy(values, result[self._inside])
+        for number, axis in enumerate(self.axes, 1):
+            sources = np.pad(np.arange(axis.length), axis.padding, "symmetric") + axis.padding[0]
+            margins = np.flatnonzero(sources != np.arange(sources.size))
+            slices = np.moveaxis(result, number, 0)
+            slices[margins] = slices[sources[margins]]
+        return result
 
     def cut(self, padded: Floats, corners: Indices) -> Floats:
         """The tiles at `corners`, shaped (packs, *tile, lanes)."""
@@ -113,6 +125,11 @@ class Tiling:
 
     def averaged(self, sums: Floats) -> Floats:
         """The array whose every tile has been blended into `sums`."""
-        inside = [slice(axis.padding[0], axis.padding[0] + axis.length) for axis in self.axes]
-        coverages = [axis.coverage.astype(np.float32) for axis in self.axes]
-        return sums[:, *inside] / reduce(np.multiply.outer, coverages)
+        inside = sums[self._inside]
+        result = np.empty(inside.shape, np.float32)
+        for number, axis in enumerate(self.axes, 1):
+            coverage = axis.coverage.astype(np.float32).reshape(
+                -1, *[1] * (len(self.axes) - number)
+            )
+            inside = sharing.elementwise(np.divide, inside, coverage, out=result)
+        return result
