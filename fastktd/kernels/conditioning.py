@@ -24,6 +24,7 @@ from fastktd.kernels.stacks import DEPTH, factorise, solve, stacks
 from fastktd.runtime.arrays import Array, Floats, Indices
 from fastktd.runtime.compiling import inlined, step
 from fastktd.runtime.parallel import kernel
+from fastktd.runtime.shuffles import RUN
 from fastktd.runtime.simd import LANES, at, load, lowest_bit, maximum, put, splat, store
 
 #: The bits of an entry's state.
@@ -31,7 +32,9 @@ OBSERVED, WANTED = 1, 2
 _LEAST_VARIANCE = np.float32(1e-12)
 # Even a reference that stood still is taken this often, as its surroundings may have moved.
 _LEAST_CHANCE = np.float32(0.1)
-_WIDTH = 4 * LANES  # sums enough to keep the multipliers busy
+_WIDTH = 2 * LANES
+# A 1 in each byte of a word, and the factor that gathers those bits in its top byte.
+_EACH, _PACKING, _MASK_BITS = 0x0101010101010101, 0x0102040810204080, 63
 _BASE, _MODEL, _SEEN, _PIVOTS = range(4)  # columns of the queue
 
 
@@ -47,6 +50,10 @@ class Conditioning(NamedTuple):
     modelled: int  # the leading channels, which give the covariance
     busy: np.float32  # a reference whose last step has less energy than this may be passed over
     seed: int
+    shares: Floats  # of each member in the mean, nearest first; a second row for the `averaged`
+    scales: Floats  # of each member's deviation from that mean; their mean square is 1
+    own: np.float32  # the weight in blending of a reference's fill, beside the other members'
+    power: np.float32  # a group's weight in blending is 1 / v to this
 
 
 class ConditionScratch(NamedTuple):
@@ -54,7 +61,7 @@ class ConditionScratch(NamedTuple):
 
     rows: Floats
     covariances: Floats  # of each model
-    means: Floats  # of each model: a row for each channel, then the covariance's diagonal
+    means: Floats  # of each model: a row for each channel, C's diagonal, and 1 / (that + ridge)
     queue: Indices  # a row for each lane
     ridges: Floats  # of each lane, and then each one's weight
     factor: Floats  # a stack
@@ -63,7 +70,7 @@ class ConditionScratch(NamedTuple):
 
     @classmethod
     def of(cls, workers: int, how: Conditioning, size: int, channels: int) -> "ConditionScratch":
-        models = (matrices(workers * DEPTH, rows, size) for rows in (size, channels + 1))
+        models = (matrices(workers * DEPTH, rows, size) for rows in (size, channels + 2))
         covariances, means = (flat.reshape(workers, DEPTH, *flat.shape[1:]) for flat in models)
         rows = matrices(workers, how.group * how.modelled, size)
         queue = np.zeros((workers, DEPTH + 1, _PIVOTS + size + 1), np.int64)
@@ -73,25 +80,51 @@ class ConditionScratch(NamedTuple):
 
 
 @inlined
-def _list_observed(row: Indices, state: Array, base: int, patch: Patch) -> bool:
-    """Put a patch in a row of the queue. Returns whether it has both data and gaps to fill."""
-    count = found = 0
-    for entry in range(patch.offsets.size):
-        bits = at(state, base + at(patch.offsets, entry))
-        put(row, _PIVOTS + count, entry)
-        count, found = count + (bits & OBSERVED), found | bits
-    put(row, _BASE, base)
-    put(row, _SEEN, count)
-    return found == OBSERVED | WANTED
+def _run_states(state: Array, place: int) -> int:
+    """The states of RUN entries, a byte each. LLVM makes this one load."""
+    states = 0
+    for entry in range(RUN):
+        states |= np.int64(at(state, place + entry)) << 8 * entry
+    return states
 
 
 @inlined
-def _is_due(estimate: Floats, last: Floats, base: int, patch: Patch, how: Conditioning) -> bool:
-    """Draw a reference with the chance √(the energy of its last step / busy), by a hash."""
+def _list_bits(row: Indices, count: int, bits: int, first: int) -> int:
+    """Add to the `count` pivots in `row` those of a mask that starts at entry `first`."""
+    while bits:
+        put(row, _PIVOTS + count, first + lowest_bit(bits))
+        count, bits = count + 1, bits & bits - 1
+    return count
+
+
+@inlined
+def _list_observed(row: Indices, state: Array, base: int, patch: Patch) -> bool:
+    """Put a patch in a row of the queue. Returns whether it has both data and gaps to fill."""
+    count = found = seen = first = 0
+    for run in range(patch.run_offsets.size):
+        column = at(patch.run_columns, run)
+        if column + RUN > first + _MASK_BITS:
+            count, seen, first = _list_bits(row, count, seen, first), 0, column
+        states = _run_states(state, base + at(patch.run_offsets, run)) & at(patch.run_masks, run)
+        found |= states
+        seen |= ((states & _EACH * OBSERVED) * _PACKING >> 56 & 0xFF) << column - first
+    put(row, _BASE, base)
+    put(row, _SEEN, _list_bits(row, count, seen, first))
+    return bool(found & _EACH * OBSERVED != 0 and found & _EACH * WANTED != 0)
+
+
+@inlined
+def _is_due(
+    estimate: Floats, last: Floats, base: int, block: int, patch: Patch, how: Conditioning
+) -> bool:
+    """Draw a reference with the chance √(the energy of its last step / busy), by a hash.
+
+    Those of a block share the hash, so that often none is drawn and their window is not searched.
+    """
     energy = np.float32(0)
     for offset in patch.offsets:
         energy += (at(estimate, base + offset) - at(last, base + offset)) ** 2
-    mixed = (base + (how.seed << 40)) * 0x2545F4914F6CDD1D
+    mixed = (block + (how.seed << 40)) * 0x2545F4914F6CDD1D
     draw = np.float32((mixed ^ mixed >> 32) * 0x2545F4914F6CDD1D >> 48 & 0xFFFF) / 0x10000
     return bool(draw < _LEAST_CHANCE or draw * draw * how.busy <= energy)
 
@@ -106,20 +139,23 @@ def _free_model(queue: Indices, count: int) -> int:
 
 
 @inlined
-def _centre(rows: Floats, count: int, size: int, mean: Floats) -> None:
-    """Take the `mean` of `rows[:count]` from each."""
-    stride, share = rows.shape[1], np.float32(1 / count)
+def _centre(
+    rows: Floats, count: int, size: int, mean: Floats, shares: Floats, scales: Floats
+) -> None:
+    """Take from `rows[:count]` their `mean`, weighted by `shares`, and then scale each."""
+    stride = rows.shape[1]
     for column in range(0, size, LANES):
         even = odd = splat(0, LANES)
         for member in range(0, count, 2):
-            even = even + load(rows, column + member * stride, LANES)
+            place = column + member * stride
+            even = even + load(rows, place, LANES) * at(shares, member)
             if member + 1 < count:
-                odd = odd + load(rows, column + (member + 1) * stride, LANES)
-        middle = (even + odd) * share
+                odd = odd + load(rows, place + stride, LANES) * at(shares, member + 1)
+        middle = even + odd
         store(mean, column, middle)
         for member in range(count):
             place = column + member * stride
-            store(rows, place, load(rows, place, LANES) - middle)
+            store(rows, place, (load(rows, place, LANES) - middle) * at(scales, member))
 
 
 @inlined
@@ -134,12 +170,16 @@ def _learn(
             (how.group, channel * how.group) if channel < how.modelled else (how.averaged, 0)
         )
         gather(rows[first:], estimate, channel * estimate.shape[1], bases, count, patch)
-        _centre(rows[first:], count, size, means[channel])
+        shares = how.shares[0 if channel < how.modelled else 1]
+        _centre(rows[first:], count, size, means[channel], shares, how.scales)
     gram(covariance, rows, how.modelled * how.group, size)
     variance = trace(covariance, size) / np.float32(size * how.group) + _LEAST_VARIANCE
     scale_and_add(covariance, size, np.float32(1 / how.group) / variance, prior)
     for entry in range(size):
         put(means[channels], entry, at(covariance, entry * covariance.shape[1] + entry))
+    for entry in range(0, size, LANES):
+        spread = load(means[channels], entry, LANES) + (how.ridge + how.noise / variance)
+        store(means[channels + 1], entry, 1 / spread)
     return variance
 
 
@@ -162,11 +202,12 @@ def _stack_up(s: ConditionScratch, count: int, data: Floats, patch: Patch) -> in
             for i in range(j + 1):
                 value = at(covariance, pivot * covariance.shape[1] + at(row, _PIVOTS + i))
                 put(s.factor, i * s.factor.shape[1] + j * DEPTH + lane, value)
-            place = at(row, _BASE) + at(patch.offsets, pivot)
-            for channel in range(channels):
-                value = at(data, channel * data.shape[1] + place)
-                value -= at(means, channel * means.shape[1] + pivot)
-                put(s.surprises, j * s.surprises.shape[1] + channel * DEPTH + lane, value)
+        for channel in range(channels):
+            source, target = channel * data.shape[1] + at(row, _BASE), channel * DEPTH + lane
+            for j in range(at(row, _SEEN)):
+                pivot = at(row, _PIVOTS + j)
+                value = at(data, source + at(patch.offsets, pivot)) - at(means[channel], pivot)
+                put(s.surprises, target + j * s.surprises.shape[1], value)
     return order
 
 
@@ -177,7 +218,7 @@ def _predict(s: ConditionScratch, lane: int, size: int, channels: int, doubt: np
     A weight is 1 / (doubt + the variance that the most telling observed entry leaves). All of them
     together leave less, but finding how much would double the work.
     """
-    row, ridge = s.queue[lane], at(s.ridges, lane)
+    row = s.queue[lane]
     covariance, means, seen = (
         s.covariances[at(row, _MODEL)],
         s.means[at(row, _MODEL)],
@@ -185,21 +226,26 @@ def _predict(s: ConditionScratch, lane: int, size: int, channels: int, doubt: np
     )
     stride, width = covariance.shape[1], s.results.shape[1]
     for column in range(0, size, _WIDTH):
-        explained = splat(0, _WIDTH)
+        explained, values = splat(0, _WIDTH), load(means, column, _WIDTH)
         for i in range(seen):
             pivot = at(row, _PIVOTS + i)
             shared = load(covariance, pivot * stride + column, _WIDTH)
-            precision = np.float32(1) / (at(means, channels * stride + pivot) + ridge)
-            explained = maximum(explained, shared * shared * precision)
+            told = shared * shared * at(means, (channels + 1) * stride + pivot)
+            explained = maximum(explained, told)
+            values = values + shared * at(s.surprises[i], lane)
         left = load(means, channels * stride + column, _WIDTH) - explained
         weights = at(s.ridges, DEPTH + lane) / (maximum(left, 0) + doubt)
-        store(s.results, channels * width + column, weights)
-        for channel in range(channels):
-            values = load(means, channel * stride + column, _WIDTH)
+        store(s.results, column, values * weights)
+        for channel in range(1, channels, 2):  # an odd one out fills the weights' row in vain
+            one = load(means, channel * stride + column, _WIDTH)
+            other = load(means, (channel + 1) * stride + column, _WIDTH)
             for i in range(seen):
                 shared = load(covariance, at(row, _PIVOTS + i) * stride + column, _WIDTH)
-                values = values + shared * at(s.surprises[i], channel * DEPTH + lane)
-            store(s.results, channel * width + column, values * weights)
+                one = one + shared * at(s.surprises[i], channel * DEPTH + lane)
+                other = other + shared * at(s.surprises[i], (channel + 1) * DEPTH + lane)
+            store(s.results, channel * width + column, one * weights)
+            store(s.results, (channel + 1) * width + column, other * weights)
+        store(s.results, channels * width + column, weights)
     for place in range(size, (channels + 1) * width, width):  # a run may reach past the patch
         store(s.results, place, splat(0, LANES))
 
@@ -210,7 +256,7 @@ def _fill_queued(
     sums: Floats, totals: Floats,
 ) -> None:  # fmt: skip
     """Blend μ + C[:, o] (C[o, o] + ridge·I)⁻¹ (y[o] − μ[o]) for each member and channel."""
-    channels, one = estimate.shape[0], np.float32(1)
+    channels, width, one = estimate.shape[0], s.results.shape[1], np.float32(1)
     order = _stack_up(s, count, estimate, patch)
     for lane in range(count, DEPTH):
         put(s.ridges, lane, 1)
@@ -219,9 +265,14 @@ def _fill_queued(
     for lane in range(count):
         _predict(s, lane, patch.offsets.size, channels, doubt)
         base = s.queue[lane, _BASE]
-        for channel in range(channels):
+        for run in range(patch.run_offsets.size):
+            place, column = base + at(patch.run_offsets, run), at(patch.run_columns, run)
+            taper = load(patch.run_tapers, run * RUN, RUN)
+            weights = load(s.results, channels * width + column, RUN) * taper
+            store(totals, place, load(totals, place, RUN) + weights)
+            store(sums, place, load(sums, place, RUN) + load(s.results, column, RUN) * taper)
+        for channel in range(1, channels):
             blend(sums, channel * estimate.shape[1] + base, s.results, channel, one, patch)
-        blend(totals, base, s.results, channels, one, patch)
 
 
 @kernel
@@ -248,7 +299,7 @@ def condition_groups(
             base = at(found.references, which)
             if not _list_observed(s.queue[count], state, base, patch):
                 continue
-            if not _is_due(estimate, last, base, patch, how):
+            if not _is_due(estimate, last, base, at(found.references, 0), patch, how):
                 continue
             if not measured:
                 measure(found, guide, search)
@@ -257,7 +308,7 @@ def condition_groups(
             model = _free_model(s.queue, count)
             covariance, means = s.covariances[model], s.means[model]
             variance = _learn(s.rows, covariance, means, estimate, found.bases, patch, prior, how)
-            ridge, weight = how.ridge + how.noise / variance, variance ** np.float32(-0.75)
+            ridge, weight = how.ridge + how.noise / variance, variance**-how.power
             for member in range(how.solved):
                 if member and not _list_observed(
                     s.queue[count], state, at(found.bases, member), patch
@@ -265,7 +316,7 @@ def condition_groups(
                     continue
                 s.queue[count, _MODEL] = model
                 put(s.ridges, count, ridge)
-                put(s.ridges, DEPTH + count, weight)
+                put(s.ridges, DEPTH + count, weight if member else weight * how.own)
                 count += 1
                 if count == DEPTH:
                     _fill_queued(s, count, patch, how.doubt, estimate, sums, totals)

@@ -12,16 +12,8 @@ import numpy as np
 
 from fastktd.runtime.arrays import Floats
 from fastktd.runtime.compiling import inlined, step
-from fastktd.runtime.simd import (
-    LANES,
-    MANY_REGISTERS,
-    at,
-    load,
-    put,
-    splat,
-    store,
-    transpose_tile,
-)
+from fastktd.runtime.shuffles import RUN, transpose_tile
+from fastktd.runtime.simd import LANES, MANY_REGISTERS, at, load, put, splat, store
 
 PANEL = 4
 #: Unused entries between two workers' scratch, so that neither prefetches the other's.
@@ -130,8 +122,8 @@ def _gram(out: Floats, a: Floats, rows: int, columns: int, triangular: int) -> N
         first = row * triangular
         end = (row & -LANES) + LANES
         _panel_product(out, row, ZERO, end, a, _evenly(row, 1), a.shape[1], a, first, rows)
-    for row in range(LANES, width, LANES):
-        for column in range(0, row, LANES):
+    for row in range(LANES, width, RUN):
+        for column in range(0, row & -LANES, RUN):
             transpose_tile(out, row * stride + column, stride, out, column * stride + row, stride)
 
 

@@ -23,6 +23,7 @@ class Patch(NamedTuple):
     run_offsets: Indices  # of each run, from the base
     run_columns: Indices  # where each run starts among the patch's entries
     run_tapers: Floats  # (runs, RUN): the weights in blending, zero past a run's end
+    run_masks: Indices  # a byte of ones for each entry of a run
 
 
 @step

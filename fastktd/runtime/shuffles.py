@@ -148,6 +148,26 @@ def along(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def transpose_tile(
+    typing: Any, source: Any, start: Any, stride: Any, target: Any, to: Any, to_stride: Any
+) -> Any:
+    """Copy a RUN × RUN tile, transposed, between flat positions with the given row strides."""
+
+    def emit(context: Any, builder: Any, *values: Any) -> None:
+        def rows(kind: Any, array: Any, first: Any, step: Any) -> list[Any]:
+            places = (builder.add(first, builder.mul(step, _I64(i))) for i in range(RUN))
+            return [pointer_to(context, builder, kind, array, place, RUN) for place in places]
+
+        tile = [builder.load(row, align=4) for row in rows(source, *values[:3])]
+        targets = rows(target, *values[3:])
+        for vector, row in zip(_transpose_squares(builder, tile), targets, strict=True):
+            builder.store(vector, row, 4)
+
+    whole = types.int64
+    return operation(types.none, (source, whole, whole, target, whole, whole), emit)
+
+
+@intrinsic
 def sort_square(typing: Any, array: Any, start: Any) -> Any:
     """Sort the LANES × LANES positive numbers from `start` on, down one column after another.
 

@@ -228,26 +228,3 @@ def numbered(typing: Any, vector: Any, first: Any, mask: Any) -> Any:
         return builder.bitcast(builder.or_(kept, numbers), value.type)
 
     return operation(vector, (vector, types.int64, types.int64), emit)
-
-
-@intrinsic
-def transpose_tile(
-    typing: Any, source: Any, start: Any, stride: Any, target: Any, to: Any, to_stride: Any
-) -> Any:
-    """Copy a LANES × LANES tile, transposed, between flat positions with the given row strides."""
-
-    def emit(context: Any, builder: Any, *values: Any) -> None:
-        def rows(kind: Any, array: Any, first: Any, step: Any) -> list[Any]:
-            places = (builder.add(first, builder.mul(step, _I64(i))) for i in range(LANES))
-            return [pointer_to(context, builder, kind, array, place, LANES) for place in places]
-
-        tile = [builder.load(row, align=4) for row in rows(source, *values[:3])]
-        half = LANES // 2
-        zips = [[s + i // 2 + i % 2 * LANES for i in range(LANES)] for s in (0, half)]
-        for _ in range(LANES.bit_length() - 1):  # that many perfect shuffles make a transpose
-            tile = [shuffle(builder, tile[i], tile[i + half], z) for i in range(half) for z in zips]
-        for vector, row in zip(tile, rows(target, *values[3:]), strict=True):
-            builder.store(vector, row, 4)
-
-    whole = types.int64
-    return operation(types.none, (source, whole, whole, target, whole, whole), emit)

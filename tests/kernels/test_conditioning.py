@@ -1,5 +1,7 @@
 """A filling pass against the same pass in plain NumPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,19 +9,21 @@ from numpy.testing import assert_allclose
 from fastktd.kernels.conditioning import (
     OBSERVED,
     WANTED,
-    Conditioning,
     ConditionScratch,
     advance,
     condition_groups,
 )
 from fastktd.kernels.dense import matrices
 from fastktd.methods.grouped.canvas import Canvas, patch_on
+from fastktd.methods.grouped.filling import conditioning
+from fastktd.methods.grouped.presets import PICTURE_FILLING
 from fastktd.methods.grouped.sweep import Sweep
 from fastktd.runtime import threads
 from tests.methods.grouped.geometries import GEOMETRIES, coarse, references
 from tests.reference import grouped as reference
 
 TAPER = 1.5
+STEP = replace(PICTURE_FILLING.last, group=4, solved=1, ridge=0.05, doubt=0.02, busy=1)
 
 
 @pytest.mark.parametrize(("shape", "sweep", "group"), GEOMETRIES.values(), ids=GEOMETRIES)
@@ -33,9 +37,8 @@ def test_a_whole_pass(shape, sweep, group, channels, modelled, seen, noise):
     observed = rng.random(shape) < seen
     wanted = ~observed & (rng.random(shape) < 0.8)  # the rest is ignored
     observed.flat[:2], wanted.flat[:2] = (True, False), (False, True)
-    how = Conditioning(
-        group, group - 2, 5, *np.float32([0.05, noise, 0.02]), modelled, np.float32(0), 0
-    )
+    step = replace(STEP, group=group, solved=group - 2, emphasis=3, fading=1, own=0.5, power=0.6)
+    how = conditioning(step, replace(sweep, planes=modelled), noise, 0)
     patch = patch_on(canvas, sweep.patch, TAPER)
     size = patch.offsets.size
     prior = matrices(1, size, size)[0]
@@ -59,13 +62,12 @@ def test_a_whole_pass(shape, sweep, group, channels, modelled, seen, noise):
 
 @pytest.mark.parametrize(("step", "chance"), [(0, 0.1), (0.3, 0.3), (0.7, 0.7), (2, 1)])
 def test_references_are_drawn_as_often_as_their_last_step_was_large(step, chance):
-    canvas, sweep = Canvas.of((120, 120)), Sweep((2, 2), (2, 2), (3, 3), (1, 1), 0)
-    estimate, patch = coarse((1, 120, 120)), patch_on(canvas, (2, 2), 0)
-    state = np.tile(np.uint8([OBSERVED, WANTED]), (1, 120, 60))
+    canvas, sweep = Canvas.of((240, 240)), Sweep((2, 2), (2, 2), (3, 3), (1, 1), 0)
+    estimate, patch = coarse((1, 240, 240)), patch_on(canvas, (2, 2), 0)
+    state = np.tile(np.uint8([OBSERVED, WANTED]), (1, 240, 120))
     drawn = []
     for seed in (1, 2):
-        levels = np.float32([0.05, 0, 0.02])
-        how = Conditioning(4, 1, 4, *levels, 1, np.float32(4), seed)
+        how = conditioning(STEP, replace(sweep, number=seed), 0, 4)
         scratch, totals = ConditionScratch.of(threads.workers(), how, 4, 1), canvas.zeros(1)
         arrays = *map(canvas.holding, (estimate, estimate - step, state, estimate)), canvas.zeros(1)
         settings = patch, how, scratch, matrices(1, 4, 4)[0]

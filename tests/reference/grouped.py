@@ -94,9 +94,10 @@ def condition(estimate, observed, wanted, guide, geometry, references, how, prio
             continue
         group = nearest(guide, geometry, corner, origin, how.group)
         patches = np.array([rows(plane, group, patch) for plane in estimate])
-        modelled, others = patches[: how.modelled], patches[how.modelled :, : how.averaged]
-        means = np.vstack([modelled.mean(1), others.mean(1)])
-        sample = sum(np.cov(channel.T, bias=True) for channel in modelled)
+        modelled, others = patches[: how.modelled], patches[how.modelled :]
+        means = np.vstack([how.shares[0] @ modelled, how.shares[1] @ others])
+        deviations = (modelled - means[: how.modelled, None]) * how.scales[:, None]
+        sample = sum(channel.T @ channel for channel in deviations) / how.group
         variance = sample.diagonal().mean() + 1e-12
         covariance, ridge = sample / variance + prior, how.ridge + how.noise / variance
         for number, member in enumerate(group[: how.solved]):
@@ -108,7 +109,8 @@ def condition(estimate, observed, wanted, guide, geometry, references, how, prio
             filled = means + (patches[:, number] - means)[:, seen] @ gain
             explained = (np.square(covariance[seen]) / known.diagonal()[:, None]).max(0)
             left = np.maximum(covariance.diagonal() - explained, 0)
-            weights = window(patch, taper) * variance**-0.75 / (left.reshape(patch) + how.doubt)
+            weights = window(patch, taper) / (left.reshape(patch) + how.doubt)
+            weights *= variance**-how.power * (1 if number else how.own)
             sums[:, *box(member, patch)] += weights * filled.reshape(-1, *patch)
             totals[box(member, patch)] += weights
     return sums, totals

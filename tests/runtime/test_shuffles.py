@@ -44,3 +44,12 @@ def test_a_square_is_sorted_down_its_columns():
         expected = np.r_[values[0], expected, values[-1]]
         sort(values)
         assert_array_equal(values, expected)
+
+
+def test_a_tile_is_transposed_between_different_strides():
+    source, target = (
+        np.arange(399, dtype=np.float32).reshape(19, 21),
+        np.zeros((18, 35), np.float32),
+    )
+    njit(lambda a, b: shuffles.transpose_tile(a, 2 * 21 + 3, 21, b, 35 + 7, 35))(source, target)
+    assert_array_equal(target, np.pad(source[2:10, 3:11].T, [(1, 9), (7, 20)]))

@@ -59,12 +59,6 @@ def test_numbers_replace_the_low_bits():
     assert_array_equal(values.view(np.int32), expected)
 
 
-def test_a_tile_is_transposed_between_different_strides():
-    source, target = random(19, 21), np.zeros((18, 35), np.float32)
-    njit(lambda a, b: simd.transpose_tile(a, 2 * 21 + 3, 21, b, 35 + 7, 35))(source, target)
-    assert_array_equal(target, np.pad(source[2:18, 3:19].T, [(1, 1), (7, 12)]))
-
-
 def test_bounds_checks_see_both_ends_of_a_vector(monkeypatch):
     monkeypatch.setattr("numba.config.BOUNDSCHECK", 1)
     read = njit(lambda array, index: simd.total(load(array, index, LANES)))

@@ -108,4 +108,5 @@ def patch_on(canvas: Canvas, shape: Shape, taper: float, planes: int = 1) -> Pat
     ).ravel()
     tapers = np.zeros((columns.size, RUN), np.float32)
     tapers[np.cumsum(along % RUN == 0) - 1, along % RUN] = window
-    return Patch(offsets, offsets[columns], columns, tapers)
+    masks = np.where(tapers > 0, np.uint8(0xFF), np.uint8(0)).view("<i8").ravel()
+    return Patch(offsets, offsets[columns], columns, tapers, masks)

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastktd.kernels.convolution import gaussian_taps
+from fastktd.kernels.patches import clear
 from fastktd.kernels.shrinking import Shrinkage, ShrinkScratch, settle, shrink_groups
 from fastktd.methods.grouped.canvas import Canvas, patch_on, taps
 from fastktd.methods.grouped.presets import TAPER, CleanPass
@@ -45,19 +47,25 @@ def _shrink(
 def clean(noisy: Floats, domain: Domain, passes: Sequence[CleanPass], report: Report) -> Floats:
     """Remove unit white noise from a canvas of uncorrelated channels, which is overwritten.
 
-    The first channel guides the matching. Each pass filters what the last one left of the noise.
+    The first channels guide the matching. Each pass filters what the last one left of the noise.
     """
     canvas, stages = Canvas.of(domain.shape), stages_of(report, len(passes))
     pilot, sums, totals = (canvas.zeros(len(noisy)) for _ in range(3))
-    sharing.copy(noisy, pilot)
+    if passes[0].blur:
+        canvas.correlate(noisy, gaussian_taps(passes[0].blur, 2), pilot, sums)
+        clear(sums)
+    else:
+        sharing.copy(noisy, pilot)
     for number, step in enumerate(passes):
         sweep = sweep_over(domain, step, number)
-        _shrink(canvas, sweep, step, (noisy, pilot, sums, totals), next(stages))
+        arrays = [array[: step.filtered] for array in (noisy, pilot, sums, totals)]
+        _shrink(canvas, sweep, step, arrays, next(stages))
         # Spreading each weight over its patch once, here, halves the work of blending.
-        windows = [taps(side, TAPER) for side in sweep.patch]
+        for weights in totals[: step.filtered]:
+            canvas.spread(weights, [taps(side, TAPER) for side in sweep.patch])
         coming = passes[number + 1] if number + 1 < len(passes) else replace(step, leak=0)
-        shares = coming.noise / step.noise, coming.leak
-        for channel, weights in enumerate(totals):
-            canvas.spread(weights, windows)
-            settle(noisy[channel], pilot[channel], sums[channel], weights, *shares)
+        settle(
+            noisy.ravel(), pilot.ravel(), sums.ravel(), totals.ravel(), coming.noise / step.noise,
+            coming.leak,
+        )  # fmt: skip
     return pilot

@@ -22,6 +22,7 @@ from fastktd.methods.grouped.presets import FillPass
 from fastktd.methods.grouped.priors import prior
 from fastktd.methods.grouped.schedule import fill_schedules
 from fastktd.methods.grouped.shapes import dimensions, sweep_over
+from fastktd.methods.grouped.sweep import Sweep
 from fastktd.methods.protocols import DEFAULT_QUALITY, Quality
 from fastktd.runtime import sharing, threads
 from fastktd.runtime.arrays import Array, Bools, Floats, Indices, Shape
@@ -37,6 +38,21 @@ _TYPICAL, _PROBES = 0.8, 256
 
 def _state(observed: Bools, gaps: Bools, out: Array) -> None:
     np.bitwise_or(observed * np.uint8(OBSERVED), gaps * np.uint8(WANTED), out=out)
+
+
+def conditioning(step: FillPass, sweep: Sweep, noise: float, typical_step: float) -> Conditioning:
+    """A pass's settings as the kernel takes them."""
+    group = min(round(step.group), math.prod(sweep.window))
+    solved, averaged = (min(count, group) for count in (max(round(step.solved), 1), _AVERAGED))
+    ranks = np.arange(group, dtype=np.float32)
+    counts = np.where(ranks, 1, np.float32(step.emphasis))
+    shares = counts * np.exp(-step.fading / group * ranks) * (ranks < [[group], [averaged]])
+    return Conditioning(
+        group, solved, averaged, np.float32(step.ridge), np.float32(noise), np.float32(step.doubt),
+        sweep.planes, np.float32(step.busy * typical_step), sweep.number,
+        (shares / shares.sum(1, keepdims=True)).astype(np.float32), np.sqrt(counts / counts.mean()),
+        np.float32(step.own), np.float32(step.power),
+    )  # fmt: skip
 
 
 class _Refiner:
@@ -72,20 +88,15 @@ class _Refiner:
     def run(self, number: int, step: FillPass, momentum: float, report: Report) -> None:
         """One pass, and an extrapolation by `momentum` of its step for the next to learn from."""
         sweep = replace(sweep_over(self.domain, step, number), planes=self.modelled)
-        group = min(round(step.group), math.prod(sweep.window))
-        solved, averaged = (min(count, group) for count in (max(round(step.solved), 1), _AVERAGED))
-        ridge, noise, doubt = map(np.float32, (step.ridge, self.noise, step.doubt))
         patch = patch_on(self.canvas, sweep.patch, 0)
-        busy = np.float32(step.busy * self._typical_step(sweep.patch, patch.offsets))
-        how = Conditioning(
-            group, solved, averaged, ridge, noise, doubt, self.modelled, busy, number
-        )
+        typical = self._typical_step(sweep.patch, patch.offsets)
+        how = conditioning(step, sweep, self.noise, typical)
         size, count = patch.offsets.size, len(self.estimate)
         scratch = ConditionScratch.of(threads.workers(), how, size, count)
         added = prior(self.estimate[0], self.canvas, self.domain, sweep.patch, patch.offsets, step)
         guide = self._guide(step.blur)
         arrays = added, self.estimate, self.last, self.state, guide, self.sums, self.totals
-        sweep.run(self.canvas, condition_groups, group, report, patch, how, scratch, *arrays)
+        sweep.run(self.canvas, condition_groups, how.group, report, patch, how, scratch, *arrays)
         advance(self.estimate, self.last, self.sums, self.totals, self.state, momentum)
 
     def result(self) -> Floats:

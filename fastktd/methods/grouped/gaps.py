@@ -11,6 +11,7 @@ Box = tuple[slice, ...]
 
 # What setting up a region costs, as a number of entries that take as long to copy and blur.
 _REGION_OVERHEAD = 1 << 17
+_FEW = 0.005  # a share of the observed pixels, and of those with gaps
 _FIRST_SLICES = 32  # read at once, in search of a gap
 
 
@@ -26,6 +27,19 @@ def clumping(gaps: Bools, observed: Bools, axes: Sequence[int]) -> float:
         if pairs:
             clumps.append(1 - ends / pairs / chance)
     return max(min(clumps, default=0), 0)
+
+
+def shared_masks(observed: Bools, gaps: Bools) -> tuple[Bools, Bools] | None:
+    """One plane of each mask for all channels, or None if they have gaps of their own.
+
+    Channels that share their gaps are filled better and faster. A few pixels that lack only some
+    channels, as where a spike was taken out, do not prevent that: they are taken to lack all.
+    """
+    whole = np.asarray(observed.all(0, keepdims=True))
+    partly = np.asarray(observed.any(0, keepdims=True)) & ~whole
+    wanted = np.asarray(gaps.any(0, keepdims=True)) | partly
+    fewer = min(np.count_nonzero(whole), np.count_nonzero(wanted))
+    return (whole, wanted) if np.count_nonzero(partly) <= _FEW * fewer else None
 
 
 def _leading_empty(slices: Bools) -> int:

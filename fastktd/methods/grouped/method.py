@@ -8,7 +8,7 @@ import numpy as np
 from fastktd.methods.grouped import channels, denoising, filling
 from fastktd.methods.grouped.canvas import Canvas, fast_order
 from fastktd.methods.grouped.gappy import GappyArray
-from fastktd.methods.grouped.gaps import Box, regions
+from fastktd.methods.grouped.gaps import Box, regions, shared_masks
 from fastktd.methods.grouped.schedule import clean_passes
 from fastktd.methods.grouped.shapes import Domain, dimensions
 from fastktd.methods.grouped.variogram import Variogram
@@ -125,7 +125,7 @@ class Grouped:
         domain, order = self._domain(values.shape, banded=False)
         canvas, passes = (
             Canvas.of(domain.shape),
-            clean_passes(domain, not self._colours, self._quality),
+            clean_passes(domain, len(self._colours), self._quality),
         )
         noisy = canvas.zeros(len(axes))
         channels.mixed(axes, values, canvas.view(noisy).transpose(np.argsort(order)))
@@ -153,11 +153,16 @@ class Grouped:
     def _fill_box(self, problem: Problem, box: Box, sigma: Floats | None, report: Report) -> Floats:
         """Fill a part of the problem, whose observed entries may have noise of `sigma`."""
         values, observed, gaps = problem.values[box], problem.observed[box], problem.gaps[box]
-        banded = not all(sharing.mapped(lambda seen: (seen == seen[:1]).all(), observed, whole=1))
+        shared = shared_masks(observed, gaps)
+        banded = shared is None
         domain, order = self._domain(values.shape, banded)
         units = channels.channel_scales(values, observed) if sigma is None else sigma
-        masks = (observed, gaps) if banded else (observed[:1], np.asarray(gaps.any(0))[None])
+        masks = shared or (observed, gaps)
         arrays: list[Array] = [values if (units == 1).all() else values / units, *masks]
+        if shared and len(values) * np.count_nonzero(shared[0]) < np.count_nonzero(observed):
+            arrays[0] = sharing.elementwise(
+                np.multiply, arrays[0], shared[0], out=np.empty_like(values)
+            )
         turned = [a.transpose(order) for a in arrays]
         turned = [a if a.flags.c_contiguous else sharing.copy(a) for a in turned]
         inner, seen, wanted = (array.reshape(-1, *domain.shape) for array in turned)

@@ -37,6 +37,10 @@ class CleanPass(Pass):
     leak: float = 0
     joined: int = 1  # this many leading channels form one patch
     planes: int = 1  # this many leading channels are compared
+    # Only this many leading channels are filtered; None for all.
+    filtered: int | None = field(default=None, kw_only=True)
+    # In a first pass: the blur of the noisy data, for matching.
+    blur: float = field(default=0, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,12 @@ class FillPass(Pass):
     momentum: float  # the share of its last step by which the estimate is extrapolated first
     blur: float  # of the estimate, for matching
     busy: float  # references whose last step had less of the typical energy may be passed over
+    # A reference counts as this many members of its group.
+    emphasis: float = field(default=1, kw_only=True)
+    # In the group's mean, its last member counts exp(−this) as much as the nearest.
+    fading: float = field(default=0, kw_only=True)
+    own: float = field(default=1, kw_only=True)
+    power: float = field(default=0.75, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -75,12 +85,21 @@ QUICK_CLEANING = (
     CleanPass(64,   1,     272,   16,   32,  24,  True,   1.2,    0.075,  1,      0,      1,  1),
 )
 PICTURE_CLEANING = (
+    CleanPass(56,   1.5,   1200,  56,   24,  20,  True,   0.06,   0,      1,      0,      1,  1),
+    CleanPass(9,    0.6,   1800,  9,    20,  20,  False,  1.4,    0.01,   0.92,   -0.07,  1,  1),
+    CleanPass(21,   1.2,   400,   21,   28,  12,  True,   1.2,    0.013,  0.7,    0.04,   1,  1),
+    CleanPass(96,   0.8,   4200,  8,    32,  16,  True,   1.8,    0.01,   0.31,   0,      1,  1),
+    CleanPass(20,   0.55,  2800,  5.6,  40,  40,  False,  1.5,    0.01,   0.27,   -0.27,  1,  1),
+    CleanPass(39,   1.1,   2800,  28,   60,  40,  False,  4.6,    0.03,   0.17,   0.03,   1,  1),
+)
+# The fainter components of colour have less detail to find, and sit out some passes.
+COLOUR_CLEANING = (
     CleanPass(56,   1.5,   1200,  56,   24,  20,  True,   0.06,   0,      1,      0,      1,  3),
-    CleanPass(9,    0.6,   1800,  9,    20,  20,  False,  1.4,    0.01,   0.92,   -0.07,  1,  3),
-    CleanPass(28,   1.2,   400,   28,   28,  12,  True,   1.2,    0.013,  0.7,    0.04,   1,  3),
-    CleanPass(96,   0.8,   2800,  8,    32,  16,  True,   1.8,    0.01,   0.31,   0,      1,  3),
-    CleanPass(20,   0.55,  2800,  10,   40,  40,  False,  1.1,    0.01,   0.27,   -0.17,  1,  3),
-    CleanPass(39,   1.1,   2800,  28,   48,  40,  False,  4.6,    0.03,   0.17,   0.03,   1,  3),
+    CleanPass(9,    1.1,   1800,  9,    24,  20,  False,  1.4,    0.01,   0.92,   -0.07,  3,  2),
+    CleanPass(21,   1.2,   400,   21,   28,  12,  True,   1.2,    0.013,  0.7,    0.04,   1,  1, filtered=1),
+    CleanPass(96,   1.1,   2800,  8,    32,  16,  True,   1.3,    0.01,   0.31,   0,      1,  2, filtered=2),
+    CleanPass(15,   0.55,  2800,  5.6,  40,  40,  False,  1.5,    0.01,   0.31,   -0.22,  3,  2),
+    CleanPass(39,   0.6,   4200,  28,   76,  40,  False,  4.6,    0.03,   0.17,   0.03,   2,  2),
 )
 THOROUGH_PICTURE_CLEANING = (
     CleanPass(58,   4,     1000,  58,   32,  16,  True,   0.055,  0,      1,      0,      1,  3),
@@ -91,12 +110,12 @@ THOROUGH_PICTURE_CLEANING = (
     CleanPass(64,   4,     2800,  32,   48,  48,  False,  3.4,    0.015,  0.32,   0,      1,  3),
 )
 VOLUME_CLEANING = (
-    CleanPass(200,  1.9,   2400,  200,  72,  24,  True,   0.1,    0,      1,      0,      1,  1, lean=4, following=2.2),
+    CleanPass(200,  1.3,   1600,  50,   72,  24,  True,   0.14,   0,      1,      0,      1,  1, lean=4, following=2.2, blur=0.6),
     CleanPass(14,   0.6,   5600,  14,   20,  20,  True,   0.57,   0.025,  1,      0.01,   1,  1, lean=-6, following=0.89),
-    CleanPass(19,   0.62,  2400,  19,   12,  12,  False,  1.6,    0.033,  0.8,    0.05,   1,  1, lean=-5, following=1.3),
-    CleanPass(47,   1.7,   5600,  24,   32,  20,  True,   3.1,    0.01,   0.48,   0.05,   1,  1, lean=-3, following=0),
+    CleanPass(19,   0.62,  2400,  19,   12,  12,  False,  1.4,    0.033,  0.8,    0.05,   1,  1, lean=-5, following=1.3),
+    CleanPass(47,   1.7,   5600,  6,    32,  20,  True,   3.1,    0.01,   0.48,   0.05,   1,  1, lean=-3, following=0),
     CleanPass(64,   1.2,   5600,  32,   40,  40,  False,  2.2,    0.043,  0.31,   -0.14,  1,  1, lean=6, following=0.8),
-    CleanPass(75,   2.2,   5600,  32,   32,  28,  False,  9,      0.12,   0.13,   -0.19,  1,  1, lean=-5.1, following=0.8),
+    CleanPass(75,   1.3,   5600,  18,   32,  28,  False,  7,      0.12,   0.13,   -0.24,  1,  1, lean=-5.1, following=0.8),
 )
 # A cube's faint components have their edges where the strong ones do, so some passes join them.
 SPECTRAL_CLEANING = (
@@ -123,8 +142,8 @@ QUICK_PICTURE_FILLING = FillPlan(
 )
 VOLUME_FILLING = FillPlan(
     8,
-    FillPass(52,  0.7,   1000,  18,  38,  5,   0.18,    0.025,  1,     0.025,  0.04,    0.6,   0.7,   0.35, following=0.9),
-    FillPass(88,  1.1,   5600,  16,  36,  20,  0.01,    0.03,   0.2,   0.04,   0.001,   1.1,   0.5,   0.35, following=0.9),
+    FillPass(52,  0.7,   560,   13,  34,  3.3, 0.3,     0.018,  1,     0.02,   0.04,    0.52,  0.7,   0.5, following=0.9, emphasis=6.2, fading=1.3, own=0.5, power=0.54),
+    FillPass(96,  1,     2400,  13,  36,  32,  0.01,    0.018,  0.2,   0.03,   0.001,   0.95,  0.6,   0.5, following=0.9, emphasis=3.1, fading=1.3, own=0.5, power=0.54),
 )
 # Bands with gaps of their own learn first from the spectra of the whole cube.
 SPECTRAL_FILLING = FillPlan(
@@ -162,7 +181,9 @@ DENSE_POOLED = 0.35
 NUGGET_POWER, PRIOR_POWER = 5, 0.5
 MOST_RIDGE = 2
 # Motion takes longer to settle than a volume does, so a clip gets more and lighter passes.
-CLIPS = {"passes": 1.35, "solved": 0.65}
+CLIPS = {"passes": 1.35, "solved": 0.65, "candidates": 1.5}
+# What is left for a clip's last denoising pass to remove is more noise and less detail.
+CLIPS_LAST_RIDGE = 3.2
 # Each quality averages a fill for each of its sets of factors; their errors differ.
 FILL_EFFORT: dict[str, tuple[dict[str, float], ...]] = {
     "fast": ({"passes": 0.55, "cover": 0.7, "candidates": 0.3, "solved": 0.6},),

@@ -78,16 +78,20 @@ def fill_schedules(data: GappyArray, quality: Quality) -> list[list[FillPass]]:
     return schedules
 
 
-def clean_passes(domain: Domain, spectral: bool, quality: Quality) -> tuple[CleanPass, ...]:
-    """`spectral` says that the channels are the leading components of many bands."""
+def clean_passes(domain: Domain, colours: int, quality: Quality) -> tuple[CleanPass, ...]:
+    """Without `colours`, the channels are the leading components of many bands."""
     if quality == "fast":
         return presets.QUICK_CLEANING
-    if spectral:
+    if not colours:
         passes: tuple[CleanPass, ...] = presets.SPECTRAL_CLEANING
     elif dimensions(domain.shape) == 3:
-        passes = presets.VOLUME_CLEANING
+        *earlier, last = presets.VOLUME_CLEANING
+        ridge = presets.CLIPS_LAST_RIDGE ** max(domain.time_likeness())
+        passes = (*earlier, _times(last, {"ridge": ridge}))
+    elif quality == "best":
+        return presets.THOROUGH_PICTURE_CLEANING
     else:
-        return presets.THOROUGH_PICTURE_CLEANING if quality == "best" else presets.PICTURE_CLEANING
+        return presets.COLOUR_CLEANING if colours > 1 else presets.PICTURE_CLEANING
     return (
         tuple(_times(p, presets.THOROUGH_CLEANING) for p in passes) if quality == "best" else passes
     )

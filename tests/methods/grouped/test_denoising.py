@@ -74,7 +74,7 @@ def test_a_spectrum_that_one_pixel_holds_survives(strength):
     assert (cleaned - common)[40, 50] @ rare / (rare @ rare) > 0.7
 
 
-@pytest.mark.parametrize("kind", ["grey", "photo", "cube", "signal"])
+@pytest.mark.parametrize("kind", ["grey", "photo", "cube", "volume", "signal"])
 @pytest.mark.parametrize("sigma", [1e-4, 1e-8, 1e-20, 1e-40])
 def test_a_tiny_sigma_changes_next_to_nothing(kind, sigma):
     truth, options = scene(kind)

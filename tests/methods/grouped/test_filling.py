@@ -8,6 +8,7 @@ import pytest
 
 import fastktd
 from asv_benchmarks import samples
+from fastktd.methods.grouped.gaps import shared_masks
 from fastktd.methods.grouped.sweep import Sweep
 from tests.methods.grouped.scenes import KINDS, best_plain_fill, linear, psnr, scene
 
@@ -154,3 +155,20 @@ def test_channels_that_show_different_things_are_each_learnt():
     truth = (0.5 + 0.4 * np.dstack(waves)).astype(np.float32)
     filled = fastktd.complete(samples.dropped(truth, 0.7, range(2)))
     assert min(psnr(filled[..., c], truth[..., c]) for c in range(2)) > 40
+
+
+def test_a_few_pixels_that_lack_one_channel_do_not_change_the_fill_elsewhere():
+    truth = samples.photo(96)
+    data = samples.dropped(truth, 0.7, (0, 1))
+    plain = fastktd.complete(data, method="grouped")
+    row, column = np.argwhere(np.isfinite(data[..., 0]))[0]
+    data[row, column, 1] = np.nan
+    filled = fastktd.complete(data, method="grouped")
+    assert samples.rmse(filled, plain) < 0.3 * samples.rmse(plain, truth)
+    assert filled[row, column, 0] == truth[row, column, 0]
+
+
+@pytest.mark.parametrize("lost", [0.001, 0.5, 0.995])
+def test_channels_with_gaps_of_their_own_are_told_apart_at_any_share(lost):
+    gaps = np.random.default_rng(0).random((3, 100, 100)) < lost
+    assert shared_masks(~gaps, gaps) is None
