@@ -80,9 +80,9 @@ class ConditionScratch(NamedTuple):
 
 
 @inlined
-def _run_states(state: Array, place: int) -> int:
+def _run_states(state: Array, place: int) -> np.int64:
     """The states of RUN entries, a byte each. LLVM makes this one load."""
-    states = 0
+    states = np.int64(0)
     for entry in range(RUN):
         states |= np.int64(at(state, place + entry)) << 8 * entry
     return states

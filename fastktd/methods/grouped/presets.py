@@ -94,28 +94,20 @@ PICTURE_CLEANING = (
 )
 # The fainter components of colour have less detail to find, and sit out some passes.
 COLOUR_CLEANING = (
-    CleanPass(56,   1.5,   1200,  56,   24,  20,  True,   0.06,   0,      1,      0,      1,  3),
+    CleanPass(56,   2.2,   1200,  56,   24,  20,  True,   0.06,   0,      1,      0,      1,  3),
     CleanPass(9,    1.1,   1800,  9,    24,  20,  False,  1.4,    0.01,   0.92,   -0.07,  3,  2),
     CleanPass(21,   1.2,   400,   21,   28,  12,  True,   1.2,    0.013,  0.7,    0.04,   1,  1, filtered=1),
     CleanPass(96,   1.1,   2800,  8,    32,  16,  True,   1.3,    0.01,   0.31,   0,      1,  2, filtered=2),
-    CleanPass(15,   0.55,  2800,  5.6,  40,  40,  False,  1.5,    0.01,   0.31,   -0.22,  3,  2),
-    CleanPass(39,   0.6,   4200,  28,   76,  40,  False,  4.6,    0.03,   0.17,   0.03,   2,  2),
-)
-THOROUGH_PICTURE_CLEANING = (
-    CleanPass(58,   4,     1000,  58,   32,  16,  True,   0.055,  0,      1,      0,      1,  3),
-    CleanPass(9,    1.5,   2800,  9,    32,  32,  False,  1.3,    0.03,   1,      0,      1,  3),
-    CleanPass(25,   2.5,   2800,  6,    64,  32,  True,   1.2,    0.03,   0.75,   0,      1,  3),
-    CleanPass(70,   3,     2800,  18,   48,  48,  False,  1.4,    0.03,   0.39,   0,      1,  3),
-    CleanPass(16,   1.5,   2800,  6,    48,  48,  False,  1.8,    0.015,  0.32,   0,      1,  3),
-    CleanPass(64,   4,     2800,  32,   48,  48,  False,  3.4,    0.015,  0.32,   0,      1,  3),
+    CleanPass(15,   0.55,  2800,  5.6,  40,  40,  False,  1.5,    0.01,   0.31,   -0.17,  1,  2),
+    CleanPass(39,   0.6,   4200,  28,   76,  40,  False,  4.6,    0.03,   0.17,   0.03,   1,  2),
 )
 VOLUME_CLEANING = (
-    CleanPass(200,  1.3,   1600,  50,   72,  24,  True,   0.14,   0,      1,      0,      1,  1, lean=4, following=2.2, blur=0.6),
+    CleanPass(200,  1.7,   1600,  50,   72,  24,  True,   0.1,    0,      1,      0,      1,  1, lean=4, following=2.2, blur=0.6),
     CleanPass(14,   0.6,   5600,  14,   20,  20,  True,   0.57,   0.025,  1,      0.01,   1,  1, lean=-6, following=0.89),
     CleanPass(19,   0.62,  2400,  19,   12,  12,  False,  1.4,    0.033,  0.8,    0.05,   1,  1, lean=-5, following=1.3),
     CleanPass(47,   1.7,   5600,  6,    32,  20,  True,   3.1,    0.01,   0.48,   0.05,   1,  1, lean=-3, following=0),
     CleanPass(64,   1.2,   5600,  32,   40,  40,  False,  2.2,    0.043,  0.31,   -0.14,  1,  1, lean=6, following=0.8),
-    CleanPass(75,   1.3,   5600,  18,   32,  28,  False,  7,      0.12,   0.13,   -0.24,  1,  1, lean=-5.1, following=0.8),
+    CleanPass(75,   1.3,   5600,  18,   32,  28,  False,  8,      0.12,   0.13,   -0.24,  1,  1, lean=-5.1, following=0.8),
 )
 # A cube's faint components have their edges where the strong ones do, so some passes join them.
 SPECTRAL_CLEANING = (
@@ -183,7 +175,7 @@ MOST_RIDGE = 2
 # Motion takes longer to settle than a volume does, so a clip gets more and lighter passes.
 CLIPS = {"passes": 1.35, "solved": 0.65, "candidates": 1.5}
 # What is left for a clip's last denoising pass to remove is more noise and less detail.
-CLIPS_LAST_RIDGE = 3.2
+CLIPS_LAST_RIDGE = 2.8
 # Each quality averages a fill for each of its sets of factors; their errors differ.
 FILL_EFFORT: dict[str, tuple[dict[str, float], ...]] = {
     "fast": ({"passes": 0.55, "cover": 0.7, "candidates": 0.3, "solved": 0.6},),
@@ -194,4 +186,4 @@ FILL_EFFORT: dict[str, tuple[dict[str, float], ...]] = {
         {"passes": 1.4, "cover": 1.6, "entries": 1.8, "group": 1.5},
     ),
 }
-THOROUGH_CLEANING = {"cover": 3.0}
+THOROUGH_CLEANING = {"cover": 4.0}

@@ -88,10 +88,8 @@ def clean_passes(domain: Domain, colours: int, quality: Quality) -> tuple[CleanP
         *earlier, last = presets.VOLUME_CLEANING
         ridge = presets.CLIPS_LAST_RIDGE ** max(domain.time_likeness())
         passes = (*earlier, _times(last, {"ridge": ridge}))
-    elif quality == "best":
-        return presets.THOROUGH_PICTURE_CLEANING
     else:
-        return presets.COLOUR_CLEANING if colours > 1 else presets.PICTURE_CLEANING
+        passes = presets.COLOUR_CLEANING if colours > 1 else presets.PICTURE_CLEANING
     return (
         tuple(_times(p, presets.THOROUGH_CLEANING) for p in passes) if quality == "best" else passes
     )
