@@ -137,6 +137,12 @@ VOLUME_FILLING = FillPlan(
     FillPass(52,  0.7,   560,   13,  34,  4.6, 0.3,     0.018,  1,     0.02,   0.04,    0.52,  0.7,   0.5, following=0.9, emphasis=6.2, fading=1.3, own=0.5, power=0.54),
     FillPass(96,  1,     2400,  13,  36,  29,  0.01,    0.018,  0.2,   0.03,   0.001,   0.95,  0.6,   0.5, following=0.9, emphasis=3.1, fading=1.3, own=0.5, power=0.54),
 )
+# Motion takes longer to settle than a volume does, so a clip gets more and lighter passes.
+CLIP_FILLING = FillPlan(
+    10.8,
+    FillPass(52,  0.7,   1000,  18,  38,  3.3, 0.18,    0.025,  1,     0.025,  0.04,    0.6,   0.7,   0.35, following=0.9),
+    FillPass(88,  1.1,   5600,  16,  36,  13,  0.01,    0.03,   0.2,   0.04,   0.001,   1.1,   0.5,   0.35, following=0.9),
+)
 # Bands with gaps of their own learn first from the spectra of the whole cube.
 SPECTRAL_FILLING = FillPlan(
     10,
@@ -172,8 +178,6 @@ DENSE_POOLED = 0.35
 # as sparseness to the power nugget × the first of these, and the priors as that to the second.
 NUGGET_POWER, PRIOR_POWER = 5, 0.5
 MOST_RIDGE = 2
-# Motion takes longer to settle than a volume does, so a clip gets more and lighter passes.
-CLIPS = {"passes": 1.35, "solved": 0.65, "candidates": 2, "entries": 0.92, "cover": 1.1, "busy": 0.7}
 # What is left for a clip's last denoising pass to remove is more noise and less detail.
 CLIPS_LAST_RIDGE = 2.8
 # Each quality averages a fill for each of its sets of factors; their errors differ.

@@ -31,6 +31,11 @@ def _between(one: FillPass, other: FillPass, share: float) -> FillPass:
     )
 
 
+def _toward(plan: FillPlan, other: FillPlan, share: float) -> FillPlan:
+    ends = _between(plan.first, other.first, share), _between(plan.last, other.last, share)
+    return FillPlan(plan.passes + share * (other.passes - plan.passes), *ends)
+
+
 def _for_share(plan: FillPlan, observed: float, nugget: float) -> FillPlan:
     # Rounded, so that like files get the very same passes, whose shapes are then at hand.
     sparseness = 2 ** (
@@ -51,8 +56,8 @@ def _for_share(plan: FillPlan, observed: float, nugget: float) -> FillPlan:
 
 def _passes(plan: FillPlan, holes: FillPlan, weight: float) -> list[FillPass]:
     """The passes of `plan`, moved by `weight` toward those for holes."""
-    first, last = _between(plan.first, holes.first, weight), _between(plan.last, holes.last, weight)
-    count = max(round(plan.passes + weight * (holes.passes - plan.passes)), 2)
+    plan = _toward(plan, holes, weight)
+    first, last, count = plan.first, plan.last, max(round(plan.passes), 2)
     leans = [(1 - weight) * presets.VOLUME_LEANS[(count - 1 - n) % 2] for n in range(count)]
     return [
         replace(_between(first, last, n / (count - 1)), lean=lean) for n, lean in enumerate(leans)
@@ -67,7 +72,7 @@ def fill_schedules(data: GappyArray, quality: Quality) -> list[list[FillPass]]:
     plan = presets.SPECTRAL_FILLING if domain.banded else presets.VOLUME_FILLING
     plan = presets.PICTURE_FILLING if flat else plan
     likeness = 0 if domain.banded else max(domain.time_likeness())
-    plan = _scaled(plan, {name: factor**likeness for name, factor in presets.CLIPS.items()})
+    plan = _toward(plan, presets.CLIP_FILLING, likeness)
     schedules = []
     for effort in presets.FILL_EFFORT[quality]:
         sized = (
