@@ -59,6 +59,29 @@ class Long(_Table):
         return fastktd.complete(data, unordered_axes=1)
 
 
+class Wide(_Table):
+    number, repeat, warmup_time, timeout = 1, 1, 0, 300
+
+    def setup(self):
+        self.truth = samples.table((50, 100_000)).T.copy()
+        self.data = samples.dropped(self.truth, 0.4)
+        self.restore(self.data[:50, :6])
+
+    def restore(self, data):
+        return fastktd.complete(data, unordered_axes=1)
+
+
+class Clouds(_Table):
+    """A satellite's dates, on which the default blends low rank with patches."""
+
+    def setup(self):
+        self.truth, self.data = samples.clouded((32, 80, 80), 0.4)
+        self.restore(self.data[:8, :24, :24])
+
+    def restore(self, data):
+        return fastktd.complete(data)
+
+
 class Denoise(_Table):
     params = (list(_SHAPES),)
     param_names = ("table",)

@@ -124,6 +124,16 @@ def table(shape):
     return (_unit(values) * sizes).astype(np.float32)
 
 
+def clouded(shape, share):
+    """(dates, y, x) of rough ground with seasons and weather; and it with `share` under clouds."""
+    rng = np.random.default_rng(11)
+    seasons = np.sin(np.arange(shape[0])[:, None] / 3 + [0, 1.5])
+    ground = rng.normal(size=shape[1:]) + np.tensordot(seasons, rng.normal(size=(2, *shape[1:])), 1)
+    weather, cover = (ndimage.gaussian_filter(rng.normal(size=shape), (0, 3, 3)) for _ in range(2))
+    truth = _unit(ground + 4 * weather + rng.normal(0, 0.1, shape)).astype(np.float32)
+    return truth, np.where(cover < np.quantile(cover, share), np.float32(np.nan), truth)
+
+
 def dropped(truth, share, axes=None):
     """`truth` with NaN in about `share` of its entries.
 

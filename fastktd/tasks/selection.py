@@ -23,6 +23,8 @@ _HEATS, _TIMES_LARGER = (1 << 15, 1 << 17), 8
 # The blend takes several times as long as the grouped method. It runs if it cuts the squared error
 # to this share, or if one of its own models is within the next factor of the grouped method.
 _WORTHWHILE, _RIVAL = {"fast": 0.7, "balanced": 0.88, "best": 0.95}, 1.05
+# Rivals must be better still, by this share over the root of the entries that a heat sees.
+_LUCK = 6
 # Gaps longer than this in a stack are clouds or outages, under which neighbours may not be enough.
 _SCATTERED = 4
 # With under this share observed, a glance at a stack finds too few pairs to show what slices share.
@@ -69,9 +71,12 @@ def _rival(errors: dict[str, float]) -> float:
     return min(error for name, error in errors.items() if name not in ("guest", "blend"))
 
 
-def _wins(shares: dict[str, float], errors: dict[str, float], quality: Quality) -> bool:
-    """Whether the grouped method did well enough in a heat to run alone."""
-    own = errors["guest"]
+def _wins(shares: dict[str, float], errors: dict[str, float], quality: Quality, seen: int) -> bool:
+    """Whether the grouped method did well enough in a heat to run alone.
+
+    The fewer entries were `seen`, the more the best of several rivals owes to luck.
+    """
+    own = errors["guest"] * max(1 - _LUCK / math.sqrt(seen), 0.5)
     ahead = errors["blend"] >= _WORTHWHILE[quality] * own and _rival(errors) >= _RIVAL * own
     return ahead and shares["guest"] >= _SHARE_ALONE
 
@@ -147,7 +152,9 @@ def selected(method: str | Filler, problem: Problem, quality: Quality) -> tuple[
             invited = shares.get("guest", 0) >= _LEAST_SHARE
             if errors and spans < 2 and not apart:
                 invited &= errors["blend"] < _SIGNAL_GAIN * _rival(errors)
-            if not apart and (invited and _wins(shares, errors, quality) if errors else spans > 1):
+            seen = int(np.count_nonzero(window.observed))
+            wins = invited and _wins(shares, errors, quality, seen) if errors else spans > 1
+            if wins and not apart:
                 return grouped, "grouped"
             if len(apart) == 1 and _are_unrelated_fields(problem, window, apart[0]):
                 return _separately(problem, apart[0], quality)
