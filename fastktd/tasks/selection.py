@@ -8,7 +8,7 @@ import numpy as np
 
 from fastktd.methods.protocols import Filler, Quality
 from fastktd.methods.registry import settings_for
-from fastktd.numerics.cross_validation import gap_length, windows
+from fastktd.numerics.cross_validation import folds, gap_length, gap_size, windows
 from fastktd.numerics.locality import is_local
 from fastktd.problem.axes import MOST_COLOURS
 from fastktd.problem.problem import Problem
@@ -20,9 +20,15 @@ from fastktd.tasks.fields import Separately, fields, filled
 
 # The entries in each heat. A heat is run only on data this many times as large, the first on any.
 _HEATS, _TIMES_LARGER = (1 << 15, 1 << 17), 8
+# A heat tries further windows, up to this many, until it has hidden so many separate gaps.
+_MOST_FOLDS, _ENOUGH_GAPS = 3, 100
 # The blend takes several times as long as the grouped method. It runs if it cuts the squared error
 # to this share, or if one of its own models is within the next factor of the grouped method.
 _WORTHWHILE, _RIVAL = {"fast": 0.7, "balanced": 0.88, "best": 0.95}, 1.05
+# Under wide gaps a heat is too short for the low-rank models to settle, so they get more leeway.
+_RIVAL_IN_CLOUDS = 1.3
+# Patches fill only the anomalies where persistence alone has under this share of their error.
+_PERSISTENT = 0.7
 # Rivals must be better still, by this share over the root of the entries that a heat sees.
 _LUCK = 6
 # Gaps longer than this in a stack are clouds or outages, under which neighbours may not be enough.
@@ -71,13 +77,16 @@ def _rival(errors: dict[str, float]) -> float:
     return min(error for name, error in errors.items() if name not in ("guest", "blend"))
 
 
-def _wins(shares: dict[str, float], errors: dict[str, float], quality: Quality, seen: int) -> bool:
+def _wins(
+    shares: dict[str, float], errors: dict[str, float], quality: Quality, window: Problem
+) -> bool:
     """Whether the grouped method did well enough in a heat to run alone.
 
-    The fewer entries were `seen`, the more the best of several rivals owes to luck.
+    The fewer entries are observed, the more the best of several rivals owes to luck.
     """
-    own = errors["guest"] * max(1 - _LUCK / math.sqrt(seen), 0.5)
-    ahead = errors["blend"] >= _WORTHWHILE[quality] * own and _rival(errors) >= _RIVAL * own
+    own = errors["guest"] * max(1 - _LUCK / math.sqrt(np.count_nonzero(window.observed)), 0.5)
+    near = _RIVAL_IN_CLOUDS if window.values.ndim > 3 and _is_clouded(window) else _RIVAL
+    ahead = errors["blend"] >= _WORTHWHILE[quality] * own and _rival(errors) >= near * own
     return ahead and shares["guest"] >= _SHARE_ALONE
 
 
@@ -127,6 +136,25 @@ def _separately(problem: Problem, axis: int, quality: Quality) -> tuple[Filler, 
     return Separately(axis, tuple(each for each, _ in choices)), f"{names}, field by field"
 
 
+def _heat(
+    problem: Problem, entries: int, guest: _GroupedGuest
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Each model's share of the blend and its error, over folds that together try enough gaps."""
+    verdicts, tried = [], 0.0
+    for seed, fold in enumerate(folds(problem, entries, _MOST_FOLDS)):
+        verdict = filler("lowrank").trial(fold.window, guest, seed)
+        verdicts += [verdict] if verdict.errors else []
+        tried += np.count_nonzero(fold.hidden) / gap_size(fold.hidden)
+        if tried >= _ENOUGH_GAPS:
+            break
+
+    def means(tables: list[dict[str, float]]) -> dict[str, float]:
+        shared = [name for first in tables[:1] for name in first if all(name in t for t in tables)]
+        return {name: float(np.mean([table[name] for table in tables])) for name in shared}
+
+    return means([each.shares for each in verdicts]), means([each.errors for each in verdicts])
+
+
 def selected(method: str | Filler, problem: Problem, quality: Quality) -> tuple[Filler, str]:
     """`method` with its choices made, and what "auto" came to."""
     if method != "auto":
@@ -141,22 +169,28 @@ def selected(method: str | Filler, problem: Problem, quality: Quality) -> tuple[
         return Classes(grouped), _CLASSES
     if _needs_no_race(problem, spans):
         return grouped, "grouped"
-    invited, guest = True, _GroupedGuest(quality, ())
+    invited, guest, errors = True, _GroupedGuest(quality, ()), dict[str, float]()
     for heat, entries in enumerate(_HEATS):
         if heat and problem.values.size < _TIMES_LARGER * entries:
             break
         for window in windows(problem, entries, 1):
             units = unit_axes(window.values, window.observed, window.unordered)
             guest = _GroupedGuest(quality, apart := (*window.unordered, *units))
-            shares, errors, _ = filler("lowrank").trial(window, guest)
+            shares, errors = _heat(problem, entries, guest)
             invited = shares.get("guest", 0) >= _LEAST_SHARE
             if errors and spans < 2 and not apart:
                 invited &= errors["blend"] < _SIGNAL_GAIN * _rival(errors)
-            seen = int(np.count_nonzero(window.observed))
-            wins = invited and _wins(shares, errors, quality, seen) if errors else spans > 1
+            wins = invited and _wins(shares, errors, quality, window) if errors else spans > 1
             if wins and not apart:
                 return grouped, "grouped"
             if len(apart) == 1 and _are_unrelated_fields(problem, window, apart[0]):
                 return _separately(problem, apart[0], quality)
-    blend = replace(filler("lowrank"), _guest=guest if invited else None)
+    lasting = spans > 2 and errors.get("persistence", math.inf) < _PERSISTENT * errors.get(
+        "guest", 0
+    )
+    blend = replace(
+        filler("lowrank"),
+        _guest=guest if invited else None,
+        _dropped=frozenset(["guest"] * (lasting and quality == "balanced")),
+    )
     return blend.for_filling(problem, quality), "lowrank + grouped" if invited else "lowrank"

@@ -105,7 +105,7 @@ class Ensemble:
         unordered = [axis for axis in range(ndim) if axis not in layout.ordered]
         for axis in unordered:  # no model fills a series that was never seen
             fillable = fillable & self._observed.any(others(fillable, axis), keepdims=True)
-        self._hidden = hidden_entries(self._observed, fillable)
+        self._hidden = hidden_entries(self._observed, fillable, roster.seed)
         self._series = np.zeros((1,) * ndim, np.intp)
         if unordered and fillable.size >= _SHORTEST_SERIES * fillable.shape[unordered[0]]:
             self._series = np.indices(fillable.shape, sparse=True)[unordered[0]]

@@ -33,6 +33,7 @@ class Roster(NamedTuple):
     max_rank: int
     guest: Guest | None = None
     dropped: frozenset[str] = frozenset()
+    seed: int = 0  # of the entries that are hidden
 
 
 class Model(Protocol):

@@ -87,7 +87,8 @@ class LowRank:
         settled = replace(self, models=models, rounds=rounds, _unordered=problem.unordered)
         if problem.values.size >= _TIMES_LARGER * _SAMPLE_ENTRIES:
             for window in windows(problem, _SAMPLE_ENTRIES, 1):
-                return replace(settled, _dropped=filling.trial(window, settled._roster()).spare())
+                spare = filling.trial(window, settled._roster()).spare()
+                return replace(settled, _dropped=self._dropped | spare)
         return settled
 
     def _roster(self) -> Roster:
@@ -95,9 +96,10 @@ class LowRank:
         assert self.rounds
         return Roster(self.models, self.rounds, int(self.max_rank), self._guest, self._dropped)
 
-    def trial(self, problem: Problem, guest: Guest) -> Verdict:
+    def trial(self, problem: Problem, guest: Guest, seed: int) -> Verdict:
         """How a `guest` does in a quick blend, on a small `problem`."""
-        return filling.trial(problem, Roster(_TRIAL_MODELS, _TRIAL_ROUNDS, self.max_rank, guest))
+        roster = Roster(_TRIAL_MODELS, _TRIAL_ROUNDS, self.max_rank, guest, seed=seed)
+        return filling.trial(problem, roster)
 
     def fill(self, problem: Problem, report: Report) -> Floats:
         return filling.fill(problem, self._roster(), report)
