@@ -1,8 +1,8 @@
 """`Imputer` beside scikit-learn's imputers, on the public tables that two packages ship."""
 
-import timeit
+import time
 import warnings
-from functools import partial
+from typing import Any
 
 import numpy as np
 import sklearn.datasets
@@ -28,6 +28,16 @@ def _standardised(name: str) -> Doubles:
     return (table - table.mean(0)) / table.std(0)
 
 
+def _measured(imputer: Any, holed: Doubles, truth: Doubles) -> tuple[float, float]:
+    """The RMSE over the gaps, and the milliseconds of the quicker of two runs."""
+    gaps, times = np.isnan(holed), []
+    for _ in range(2):
+        start = time.perf_counter()
+        filled = imputer.fit_transform(holed)
+        times.append(time.perf_counter() - start)
+    return samples.rmse(filled[gaps], truth[gaps]), 1e3 * min(times)
+
+
 def compare_imputers() -> None:
     """Print the RMSE over 20% of the entries, and the milliseconds of `fit_transform`."""
     warnings.simplefilter("ignore", ConvergenceWarning)
@@ -37,10 +47,8 @@ def compare_imputers() -> None:
     for name in (*_SKLEARN, *_STATSMODELS):
         truth = _standardised(name)
         holed = samples.dropped(truth, 0.2)
-        gaps, calls = np.isnan(holed), [partial(each.fit_transform, holed) for each in imputers]
         rows[f"{name}, {len(truth)} × {truth.shape[1]}"] = [
-            (samples.rmse(call()[gaps], truth[gaps]), 1e3 * min(timeit.repeat(call, number=1)))
-            for call in calls
+            _measured(imputer, holed, truth) for imputer in imputers
         ]
     for name, row in (rows | {"mean": np.mean(list(rows.values()), 0)}).items():
-        print(f"| {name} |", *(f"{error:.3f}, {time:.1f} |" for error, time in row))
+        print(f"| {name} |", *(f"{error:.3f}, {spent:.1f} |" for error, spent in row))
