@@ -13,7 +13,8 @@ from fastktd.noise.bands import MOST_COLOURS
 from fastktd.numerics.interpolation import blur
 from fastktd.problem.problem import Problem
 from fastktd.problem.sampling import probes
-from fastktd.runtime.arrays import Floats, Indices
+from fastktd.runtime import sharing
+from fastktd.runtime.arrays import Box, Floats, Indices
 
 _WIDTHS = (2.5, 1.2)
 # In standard deviations: for a spot, for one in a volume or in one of its frames, and for a single
@@ -28,7 +29,11 @@ def _beyond(score: Floats, unit: float, threshold: float) -> Indices:
     flat = score.ravel()
     spread = _MEDIAN_TO_SIGMA * float(np.median(np.abs(flat[probes(flat.size, _PROBES)])))
     least = np.float32(threshold * max(unit, spread))
-    return np.flatnonzero((flat > least) | (flat < -least))
+
+    def beyond(box: Box) -> Indices:
+        return np.flatnonzero(np.abs(flat[box]) > least) + box[0].start
+
+    return np.concatenate(sharing.each(beyond, sharing.pieces(flat.shape)))
 
 
 def _spots(removed: Floats, width: float, axes: Sequence[int], threshold: float) -> Floats | None:
@@ -59,8 +64,8 @@ def put_back(noisy: Floats, clean: Floats, problem: Problem, skewed: bool) -> No
     filters = [(width, axes[1:], _IN_VOLUME) for width in _WIDTHS if len(axes) > 2]
     filters += [(width, axes, _SPOT if len(axes) < 3 else _IN_VOLUME) for width in _WIDTHS if axes]
     for before, after, seen in zip(noisy, clean, problem.observed, strict=True):
-        removed = before - after
-        removed *= seen
+        removed = sharing.elementwise(np.subtract, before, after, out=np.empty_like(before))
+        sharing.update(removed, np.multiply, seen)
         for width, along, threshold in filters:
             if (spots := _spots(removed, width, along, threshold)) is not None:
                 removed -= spots

@@ -10,7 +10,7 @@ from fastktd.noise.model import Noise
 from fastktd.noise.series import roughness
 from fastktd.numerics.interpolation import blur, rough_fill
 from fastktd.problem.problem import Problem
-from fastktd.runtime import threads
+from fastktd.runtime import sharing, threads
 from fastktd.runtime.arrays import Bools, Doubles, Floats, Shape
 
 _QUIETEST = 1e-6  # as a share of a channel's values; float32 does not resolve less noise
@@ -81,7 +81,8 @@ def _mixed(values: Floats, matrix: Doubles, overwrite: bool = False) -> Floats:
     """`matrix` times the channels of `values`; a vector stands for a diagonal matrix."""
     if matrix.ndim == 1:
         factors = matrix.astype(np.float32).reshape(-1, *[1] * (values.ndim - 1))
-        return np.multiply(values, factors, out=values if overwrite else None)
+        out = values if overwrite else np.empty_like(values)
+        return sharing.elementwise(np.multiply, values, factors, out=out)
     return np.tensordot(matrix.astype(np.float32), values, 1)
 
 

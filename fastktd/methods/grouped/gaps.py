@@ -54,8 +54,8 @@ def _leading_empty(slices: Bools) -> int:
 
 
 def _bounds(gaps: Bools, box: Box) -> Box | None:
-    """The smallest box that holds the gaps in `box`."""
-    for axis, span in enumerate(box):
+    """The smallest box that holds the gaps in `box`, with all its channels."""
+    for axis, span in enumerate(box[1:], 1):
         slices = np.moveaxis(gaps[box], axis, 0)
         start = span.start + _leading_empty(slices)
         if start == span.stop:

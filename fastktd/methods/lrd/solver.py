@@ -109,7 +109,7 @@ class Fit:
             corners = corners[probes(len(corners), most_tiles)]
         packs, first = -(-len(corners) // LANES), _start(len(filters) * rank, tiling.tile)
         factors = buffer(packs, *first.shape, LANES)
-        factors[...] = first.astype(np.float32).repeat(LANES).reshape(factors.shape[1:])
+        sharing.copy(first.astype(np.float32).repeat(LANES).reshape(factors.shape[1:]), factors)
         means, scales, gammas = np.zeros((3, packs, LANES), np.float32)
         return cls(
             tiling, corners, filters, rank, priors, shared, factors, means, scales, gammas, []
