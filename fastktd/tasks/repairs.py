@@ -16,6 +16,7 @@ from fastktd.runtime.arrays import Bools, Floats, Indices, Shape
 from fastktd.tasks.classes import is_class_map
 
 _MARGIN, _FRAMES = 12, 2  # round a block, so that its edges are judged as its middle is
+_LIKELY = 0.5  # the chance above which an entry is marked
 _TILE_ENTRIES = 1 << 20  # the search takes two dozen copies of what it looks at
 
 
@@ -29,7 +30,7 @@ def _in_both_parts(marks: Bools, problem: Problem) -> Bools:
 
 
 def marked(problem: Problem, chance: Floats) -> Bools:
-    return _in_both_parts(chance > 0.5, problem)
+    return _in_both_parts(chance > _LIKELY, problem)
 
 
 def _counted(count: int, scale: float, thing: str) -> str:
@@ -109,8 +110,9 @@ class Repairs:
             if problem.observed[core].any():
                 found, expected = (a[inner] for a in self._sought(problem.window(box)))
                 chance[core] = found = found * problem.observed[core]
-                mended[core] = expected + (1 - found) * (mended[core] - expected)
-                np.copyto(mended[core], problem.values[core], where=found == 0)
+                if found.max() > _LIKELY:  # with no spike at all, mere doubts change nothing
+                    blend = expected + (1 - found) * (mended[core] - expected)
+                    np.copyto(mended[core], blend, where=found > 0)
         return chance, mended
 
     def _sought(self, problem: Problem) -> tuple[Floats, Floats]:
