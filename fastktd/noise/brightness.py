@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastktd.noise.floor import TINY, Floor, ratio
+from fastktd.noise.floor import TINY, Floor, garrote, ratio
 from fastktd.noise.model import Curve, frozen
 from fastktd.noise.tiles import Tiles
-from fastktd.noise.variation import Variation
+from fastktd.noise.variation import NEGLIGIBLE, Variation
 from fastktd.runtime.arrays import Array, Doubles, Floats
 
 # The curve's end slopes are followed for these e-foldings of brightness, and then it is straight.
@@ -97,11 +97,15 @@ def stabilising(found: Variation, tiles: Tiles, channel: int, sigma: float) -> C
     gain = np.sqrt(np.median(ratio(evened.var(1), entries.var(1, float)) * variance / shares))
     bright = means >= np.median(means)
     plain, even = (
-        _floor(replace(tiles, entries=each[None, bright]), level[bright] * gains[bright])
+        _floor(
+            replace(tiles, entries=each[None, bright].astype(np.float32)),
+            level[bright] * gains[bright],
+        )
         for each, level in ((entries, variance), (evened, shares * gain**2))
     )
     # Heavy tails make the quiet tiles quieter than the rest, until they are evened out.
-    gain *= np.exp(max(np.mean(even - plain), 0) / 2)
+    missed = max(np.mean(even - plain), 0)
+    gain *= np.exp(missed * garrote(missed**2, NEGLIGIBLE**2) / 2)
     evened, heights = (knots[0] + (each - heights[0]) / gain for each in (evened, heights))
     knots, heights = increasing(knots, heights)
     back = _way_back(entries, evened, sigma, knots, heights)

@@ -17,9 +17,10 @@ from fastktd.runtime.arrays import Bools, Doubles, Floats, Shape
 
 # The bound as a share of the fitted level: where the fit is signal, and where it is noise. Noise
 # with heavy tails, such as speckle, is more peaked than a Gaussian and so reads below 1.
-_BORNE_OUT = (0.44, 0.64)
-# Tiles that still differ this much once the curve and the map are taken out show texture.
-_UNEVEN = (0.5, 0.9)
+_BORNE_OUT = (0.5, 0.68)
+# Tiles that still differ this much once the curve and the map are taken out show texture,
+# and then only a share of the variance is removed.
+_UNEVEN, _DOUBTED = (0.55, 0.9), 0.2
 # The share of the curve's variance that clipping must explain; photon counts pile up at zero too.
 _EXPLAINED = (0.6, 0.85)
 _SPARSE_COUNT = 0.5  # below this mean count, a denoiser loses over 2% of the brightness
@@ -75,7 +76,7 @@ def _from_live_channels(tiles: Tiles, shape: Shape, zero: Doubles | None, roundi
     credible = trust * np.array(variation.credible(found))
     even = found.scaled(*credible)
     parts = spectrum.measure(tiles, coefficients, even.levels, found.floor.quiet, trust, rounding)
-    own = ratio(parts.variance, parts.variance + parts.added**2) * (1 - ramp(parts.uneven, _UNEVEN))
+    own = ratio(parts.variance, parts.variance + parts.added**2)
     found = found.scaled(*trust * own * np.array(variation.credible(found, parts.texture)))
     # What was taken out of the variation was texture, so the noise is at its lower end.
     live = found.shown > 0
@@ -83,6 +84,7 @@ def _from_live_channels(tiles: Tiles, shape: Shape, zero: Doubles | None, roundi
     dropped = np.quantile(np.subtract(*logs)[live], 0.25)
     gain = np.exp(found.by_position).mean()
     level = np.exp(dropped) * gain * np.exp(found.by_brightness[live]).mean()
+    level *= _DOUBTED ** (ramp(parts.uneven, _UNEVEN) * credible.max())
     noise = parts.noise(level)
     most = np.hypot(most, rounding)
     sigma = trusts * noise.sigma + (1 - trusts) * np.minimum(most, noise.sigma)

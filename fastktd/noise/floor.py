@@ -20,7 +20,7 @@ _LEAST_COEFFICIENTS = 2048  # in the quiet tiles
 _ENOUGH = 60  # quiet tiles; with fewer, high frequencies are presumed to be the cleanest
 # A tile under this share of the expected energy is padding, or a strip from another source.
 _HUSHED = 0.2
-_MUTED = 0.6  # and one under this share may lie partly in such a strip
+_MUTED = 0.5  # and one under this share may lie partly in such a strip
 
 
 def ratio(above: Array | float, below: Array | float) -> Array:

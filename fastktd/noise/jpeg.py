@@ -61,4 +61,4 @@ def noise(problem: Problem) -> float:
 def fineness(level: float, tiles: Tiles) -> float:
     """1 if JPEG's noise of this `level` is slight enough for a camera's to matter beside it."""
     greys = np.diff(np.unique(tiles.entries[0, :_BLOCKS])) if level else ()
-    return float(1 - ramp(ratio(level, np.median(greys)), _FINE)) if len(greys) else 0
+    return float(1 - ramp(ratio(level, float(np.median(greys))), _FINE)) if len(greys) else 0

@@ -82,7 +82,7 @@ def smoothed(problem: Problem, gains: Floats) -> tuple[Problem, Floats, Callable
     relative = gains / smooth
     weights = problem.observed / (np.square(relative) + np.float32(_ERROR))
     # Without their local level, the map's ripples do not show in the values.
-    base = _mean(problem.values, weights, 3 * _WIDTH, problem)
+    base = _mean(problem.values, weights, 6 * _WIDTH, problem)
     values = _mean(problem.values, weights, _WIDTH / 4, problem)
     values += (problem.values - values) / np.maximum(relative, 1)
     values -= base

@@ -131,7 +131,7 @@ def _correlated(floor: Floor, tiles: Tiles, mixes: bool, guess: Doubles, roundin
     )
     share = ramp(fall, _FALL) * correlated_share(np.array(signs))
     share = share * garrote(share, _THIN)
-    return float(share if mixes else min(share, 1))
+    return float(share if mixes else np.minimum(share, 1))
 
 
 def correlated_share(signs: Doubles, weights: Doubles = WEIGHTS) -> Doubles:

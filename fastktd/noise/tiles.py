@@ -162,7 +162,8 @@ def sample(problem: Problem, entries: int = _ENTRIES) -> Tiles | None:
     size = math.prod(tile)
     if size < 3:
         return None
-    entries //= int(np.clip(len(problem.values), 2, _MOST_SHARING))
+    sharing = 3 if len(problem.values) == 4 else len(problem.values)  # alpha moves no tile
+    entries //= int(np.clip(sharing, 2, _MOST_SHARING))
     entries = max(min(entries, _COVERAGE * problem.values[0].size), size, _RUN)
     # Small tiles fit between more gaps, and take less signal for noise than gathered runs do.
     small = tuple(min(side, _SMALL_SIDE) for side in tile)

@@ -32,7 +32,7 @@ _DIED_AWAY = 1.0  # the logarithm of its fall from middle frequencies
 _GATE = 1.5  # a tile this many times louder than the fit counts half
 _FALL = 0.2  # as do places where the next band is this much louder than the one that is read
 # A standard deviation of the log variance that is not worth modelling, and costs under 0.1 dB.
-_NEGLIGIBLE = 0.2
+NEGLIGIBLE = 0.2
 _RARE = 0.005  # this share of the tiles lies beyond each end of the curve
 
 #: The share of the variance that tiles show, from their means and the noise's standard deviation.
@@ -223,5 +223,5 @@ def credible(found: Variation, texture: float = 0) -> tuple[float, ...]:
 
     `texture` is its share of the band that was read.
     """
-    chance = (_NEGLIGIBLE + texture) ** 2 + 3 / (found.floor.count * found.floor.quiet.size) ** 0.8
+    chance = (NEGLIGIBLE + texture) ** 2 + 3 / (found.floor.count * found.floor.quiet.size) ** 0.8
     return tuple(float(garrote(variance, chance)) for variance in spread(found))

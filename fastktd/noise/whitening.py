@@ -18,7 +18,7 @@ _QUIETEST = 1e-6  # as a share of a channel's values; float32 does not resolve l
 _WILD = 1e5
 # Faint frequencies are raised by at most this factor: their noise is mostly rounding and ringing,
 # which gathers at edges where it is not measured.
-_BOOST = 2.0
+_BOOST = 2.3
 # Colour differences have little fine detail to lose, and blotches of noise wider than a tile.
 _COLOUR_MARGIN = 2.2
 _MEAN_WIDTH = 12.0  # of the blur whose result sparse counts keep; narrower with more axes
