@@ -42,8 +42,8 @@ _LEAST_SHARE, _SHARE_ALONE = 0.05, 0.25
 _SIGNAL_GAIN = 0.85
 # Stacked fields are filled apart if they are no more than these, and correlate less than this.
 _MOST_FIELDS, _RELATED = 32, 0.3
-# A series with fewer entries, or on one axis, has too few patches to learn from.
-_SMALLEST_PICTURE = 64 * 64
+# A series with fewer entries, or without two sides this long, has too few patches to learn from.
+_SMALLEST_PICTURE, _NARROWEST = 64 * 64, 32
 _CLASSES = "nearest classes"
 
 
@@ -155,6 +155,11 @@ def _heat(
     return means([each.shares for each in verdicts]), means([each.errors for each in verdicts])
 
 
+def _holds_pictures(lengths: list[int]) -> bool:
+    """Whether a series with these ordered axes has room for patches."""
+    return sum(n >= _NARROWEST for n in lengths) > 1 and math.prod(lengths) >= _SMALLEST_PICTURE
+
+
 def selected(method: str | Filler, problem: Problem, quality: Quality) -> tuple[Filler, str]:
     """`method` with its choices made, and what "auto" came to."""
     if method != "auto":
@@ -162,7 +167,7 @@ def selected(method: str | Filler, problem: Problem, quality: Quality) -> tuple[
         return filler(method).for_filling(problem, quality), name
     lengths = [problem.values.shape[axis] for axis in problem.ordered]
     spans = sum(length > 1 for length in lengths)
-    if problem.unordered and (spans < 2 or math.prod(lengths) < _SMALLEST_PICTURE):
+    if problem.unordered and not _holds_pictures(lengths):
         return filler("lowrank").for_filling(problem, quality), "lowrank"
     grouped = filler("grouped").for_filling(problem, quality)
     if is_class_map(problem):

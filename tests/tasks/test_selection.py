@@ -51,3 +51,7 @@ def test_a_wild_entry_does_not_decide():
 def test_a_dask_array_gives_the_same():
     data = samples.dropped(planted((160, 180)), 0.5)
     assert_array_equal(complete(da.from_array(data, 40)).compute(), complete(data))
+
+
+def test_a_table_of_narrow_slices_is_spared_the_patches():
+    assert chosen(samples.dropped(planted((4, 12, 10, 60)), 0.8), unordered_axes=0) == "lowrank"
