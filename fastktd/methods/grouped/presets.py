@@ -102,12 +102,12 @@ COLOUR_CLEANING = (
     CleanPass(39,   0.6,   4200,  28,   76,  40,  False,  4.6,    0.03,   0.17,   0.03,   1,  2),
 )
 VOLUME_CLEANING = (
-    CleanPass(200,  1.7,   1600,  50,   72,  24,  True,   0.1,    0,      1,      0,      1,  1, lean=4, following=2.2, blur=0.6),
+    CleanPass(200,  1.7,   1600,  100,  72,  24,  True,   0.1,    0,      1,      0,      1,  1, lean=4, following=2.2, blur=0.6),
     CleanPass(14,   0.6,   5600,  14,   20,  20,  True,   0.57,   0.025,  1,      0.01,   1,  1, lean=-6, following=0.89),
-    CleanPass(19,   0.62,  2400,  19,   12,  12,  False,  1.4,    0.033,  0.8,    0.05,   1,  1, lean=-5, following=1.3),
+    CleanPass(19,   0.62,  2400,  19,   12,  12,  False,  1.8,    0.033,  0.8,    0.05,   1,  1, lean=-5, following=1.3),
     CleanPass(47,   1.7,   5600,  6,    32,  20,  True,   3.1,    0.01,   0.48,   0.05,   1,  1, lean=-3, following=0),
     CleanPass(64,   1.2,   5600,  32,   40,  40,  False,  2.2,    0.043,  0.31,   -0.14,  1,  1, lean=6, following=0.8),
-    CleanPass(75,   1.3,   5600,  18,   32,  28,  False,  8,      0.12,   0.13,   -0.24,  1,  1, lean=-5.1, following=0.8),
+    CleanPass(75,   1.3,   5600,  18,   32,  28,  False,  10,     0.12,   0.13,   -0.24,  1,  1, lean=-5.1, following=0.8),
 )
 # A cube's faint components have their edges where the strong ones do, so some passes join them.
 SPECTRAL_CLEANING = (
@@ -179,7 +179,7 @@ DENSE_POOLED = 0.35
 NUGGET_POWER, PRIOR_POWER = 5, 0.5
 MOST_RIDGE = 2
 # What is left for a clip's last denoising pass to remove is more noise and less detail.
-CLIPS_LAST_RIDGE = 2.8
+CLIPS_LAST_RIDGE = 2.2
 # Each quality averages a fill for each of its sets of factors; their errors differ.
 FILL_EFFORT: dict[str, tuple[dict[str, float], ...]] = {
     "fast": ({"passes": 0.55, "cover": 0.7, "candidates": 0.3, "solved": 0.6},),
