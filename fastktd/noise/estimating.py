@@ -18,7 +18,7 @@ from fastktd.runtime.arrays import Bools, Doubles, Floats, Shape
 # The bound as a share of the fitted level: where the fit is signal, and where it is noise. Noise
 # with heavy tails, such as speckle, is more peaked than a Gaussian and so reads below 1.
 _BORNE_OUT = (0.5, 0.68)
-# Tiles that still differ this much once the curve and the map are taken out show texture,
+# Tiles that still differ this much once a curve is taken out show that it follows texture,
 # and then only a share of the variance is removed.
 _UNEVEN, _DOUBTED = (0.55, 0.9), 0.2
 # The share of the curve's variance that clipping must explain; photon counts pile up at zero too.
@@ -84,7 +84,7 @@ def _from_live_channels(tiles: Tiles, shape: Shape, zero: Doubles | None, roundi
     dropped = np.quantile(np.subtract(*logs)[live], 0.25)
     gain = np.exp(found.by_position).mean()
     level = np.exp(dropped) * gain * np.exp(found.by_brightness[live]).mean()
-    level *= _DOUBTED ** (ramp(parts.uneven, _UNEVEN) * credible.max())
+    level *= _DOUBTED ** (ramp(parts.uneven, _UNEVEN) * credible[0])
     noise = parts.noise(level)
     most = np.hypot(most, rounding)
     sigma = trusts * noise.sigma + (1 - trusts) * np.minimum(most, noise.sigma)
