@@ -92,7 +92,7 @@ def error_features(problem: Problem, estimate: Floats) -> Iterator[tuple[bool, F
         yield True, np.log(seen.mean(axis, keepdims=True) + _COARSER_WEIGHT)
     shares = [np.log(blur(seen, width, axes) + np.float32(0.01)) for width in (0.7, 2.5)]
     yield from ((True, share) for share in shares)
-    shallowness = shares.pop() + 1
+    shallowness = 4 * np.exp(shares[0]) - 2  # from −2 deep in a gap, to 1 at a lone one
 
     def by_depth(array: Floats, halvings: int = 0) -> Iterator[tuple[bool, Floats]]:
         """What rules the error changes with depth: roughness at a gap's edge, but not within."""

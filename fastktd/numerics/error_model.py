@@ -20,7 +20,7 @@ _LEAST_SCALE = 0.5
 _MOST_SURPRISE = 8
 # The quantile's step function is smoothed over this much of the logarithm of the error.
 _SOFTNESS = 0.05
-_STEPS = 12
+_STEPS, _GROUPS = 12, 3
 _NO_ERROR = 1e-9
 
 
@@ -74,15 +74,21 @@ class ErrorModel:
         """Regress the mean error on all features.
 
         Errors have heavier tails at some depths and sizes, so the quantile of their ratio to that
-        mean is then regressed on those.
+        mean is then regressed on those. The mean in that ratio is fitted to other trials: a gap's
+        errors go together, so a fit flatters itself on its own.
         """
         features = np.concatenate([trial.features for trial in trials])
         errors = np.concatenate([trial.errors for trial in trials]) + _NO_ERROR
         centres = features.mean(0, np.float64)
         scales = np.hypot(features.std(0, np.float64), _LEAST_SCALE)
         design = np.column_stack([np.ones(len(errors)), (features - centres) / scales])
-        weights = _mean_regression(design, errors)
-        expected = design @ weights
+        groups = np.repeat(np.arange(len(trials)) % _GROUPS, [len(t.errors) for t in trials])
+        weights, expected = np.zeros(design.shape[1]), np.zeros(len(errors))
+        for group in range(count := min(len(trials), _GROUPS)):
+            own = groups == group
+            fitted = _mean_regression(*(a[~own if count > 1 else own] for a in (design, errors)))
+            expected[own] = design[own] @ fitted
+            weights += fitted / count
         kept = np.r_[True, trials[0].of_depth]
         *direct, slope = _quantile_regression(
             np.column_stack([design[:, kept], expected - weights[0]]), np.log(errors) - expected
