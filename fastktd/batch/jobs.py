@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from fastktd.io import formats
 from fastktd.methods.registry import Verb
 
 #: As a mask, stands for the picture's own transparent pixels.
@@ -76,6 +75,8 @@ class Job:
     @property
     def std(self) -> Path:
         """Where the standard deviations go: a TIFF, if the target's format has no floats."""
+        from fastktd.io import formats  # it imports NumPy, which `--help` does without
+
         name, suffix = self.target.name, formats.suffix_of(self.target) or self.target.suffix
         cut = len(name) - len(suffix)
         is_picture = formats.BY_SUFFIX.get(suffix) in (formats.PNG, formats.JPEG)

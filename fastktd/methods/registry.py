@@ -20,6 +20,11 @@ def classes_for(verb: Verb) -> dict[str, str]:
     return {name: classes[verb] for name, classes in METHODS.items() if verb in classes}
 
 
+def is_a_model(method: Any) -> bool:
+    """Whether the result of `method` is just what its `fit` describes, with nothing added."""
+    return method in ("ktd", "lrd") if isinstance(method, str) else hasattr(method, "fit")
+
+
 def settings_for(verb: Verb, method: Any, auto: str, protocol: type) -> Any:
     """The user's `method=` as a settings object; `auto` is the name that "auto" stands for."""
     from fastktd.runtime.threads import hold_blas

@@ -13,6 +13,7 @@ MOST_COLOURS = 4  # more channels are bands, whose shared signal cannot be told 
 _ROUNDS = 3
 _ALONE = (0.6, 0.9)  # the share of a band that the strong components hold
 _MOST_EXCESS = 3
+_COPY = 1 - 1e-6  # bands that correlate like this are copies, and share their noise too
 _LONGEST_SERIES, _SERIES_ENTRIES = 512, 1 << 17
 _THIN = 5  # a slice's second side is not this many times shorter than the series
 _RUN = 8  # slices in a patch, about
@@ -45,10 +46,11 @@ def without_shared(tiles: Tiles, coefficients: Floats) -> Floats:
         return coefficients
     gram = rows @ rows.T
     norms = np.sqrt(np.diag(gram))
+    correlations = gram / np.outer(norms, norms)
+    if np.abs(np.triu(correlations, 1)).max() > _COPY:
+        return coefficients
     # What the other bands cannot predict is a first bound on each one's noise.
-    scales = norms / np.sqrt(
-        np.diag(np.linalg.inv(gram / np.outer(norms, norms) + 1e-10 * np.eye(channels)))
-    )
+    scales = norms / np.sqrt(np.diag(np.linalg.inv(correlations + 1e-10 * np.eye(channels))))
     for _ in range(_ROUNDS):
         even = gram / np.outer(scales, scales)
         strong = strong_components(even, count)

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastktd.kernels.convolution import gaussian_taps
 from fastktd.noise.bands import MOST_COLOURS
+from fastktd.noise.floor import ramp
 from fastktd.numerics.interpolation import blur
 from fastktd.problem.problem import Problem
 from fastktd.problem.sampling import probes
@@ -20,12 +21,15 @@ _WIDTHS = (2.5, 1.2)
 # In standard deviations: for a spot, for one in a volume or in one of its frames, and for a single
 # entry. The more chances noise has, the higher. They cost about 0.02 dB.
 _SPOT, _IN_VOLUME, _ENTRY = 3.5, 4.5, 5.2
+# A spot goes back in part from this share of its threshold, and in full from this. A sharp edge
+# would make the result jump with a small change in the data.
+_PARTLY = (0.87, 1.1)
 _PROBES = 1 << 11
 _MEDIAN_TO_SIGMA = 1.4826
 
 
-def _beyond(score: Floats, unit: float, threshold: float) -> Indices:
-    """Flat indices where |score| is `threshold` standard deviations, or at least `unit`s, high."""
+def _beyond(score: Floats, unit: float, threshold: float) -> tuple[Indices, float]:
+    """Where |score| is `threshold` standard deviations, or at least `unit`s, high; and how high."""
     flat = score.ravel()
     spread = _MEDIAN_TO_SIGMA * float(np.median(np.abs(flat[probes(flat.size, _PROBES)])))
     least = np.float32(threshold * max(unit, spread))
@@ -33,21 +37,21 @@ def _beyond(score: Floats, unit: float, threshold: float) -> Indices:
     def beyond(box: Box) -> Indices:
         return np.flatnonzero(np.abs(flat[box]) > least) + box[0].start
 
-    return np.concatenate(sharing.each(beyond, sharing.pieces(flat.shape)))
+    return np.concatenate(sharing.each(beyond, sharing.pieces(flat.shape))), float(least)
 
 
 def _spots(removed: Floats, width: float, axes: Sequence[int], threshold: float) -> Floats | None:
     """The least-squares fit of a spot at each significant peak."""
     unit = float(np.linalg.norm(gaussian_taps(width))) ** len(axes)
     score = blur(removed, width, axes)
-    flat, places = score.ravel(), _beyond(score, unit, threshold)
+    flat, (places, least) = score.ravel(), _beyond(score, unit, _PARTLY[0] * threshold)
     strides = np.array([math.prod(score.shape[axis + 1 :]) for axis in axes])
     for offset in (np.indices((3,) * len(axes)).reshape(len(axes), -1).T - 1) @ strides:
         here, beside = np.abs(flat[places]), np.abs(flat.take(places + offset, mode="wrap"))
         places = places[here > beside if offset < 0 else here >= beside]
     if not places.size:
         return None
-    fluxes = flat[places] / np.float32(unit**2)
+    fluxes = flat[places] / unit**2 * ramp(np.abs(flat[places]) / least * _PARTLY[0], _PARTLY)
     flat[:] = 0
     flat[places] = fluxes
     return blur(score, width, axes)
@@ -70,6 +74,6 @@ def put_back(noisy: Floats, clean: Floats, problem: Problem, skewed: bool) -> No
             if (spots := _spots(removed, width, along, threshold)) is not None:
                 removed -= spots
                 after += spots
-        places = _beyond(removed, 1, _ENTRY)
+        places, _ = _beyond(removed, 1, _ENTRY)
         places = places[removed.flat[places] > 0] if skewed else places
         after.flat[places] = before.flat[places]

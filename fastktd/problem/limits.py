@@ -20,11 +20,10 @@ def series_limits(data: Array, observed: Bools, axis: int) -> tuple[Doubles, Dou
     rest = others(data, axis)
     count = np.count_nonzero(observed, axis=rest, keepdims=True)
     long, limits = count >= 2 * max(data.shape[axis], FEWEST_TO_JUDGE), []
-    at_end = np.zeros_like(observed)
-    for extreme, beyond in ((np.minimum, -np.inf), (np.maximum, np.inf)):
-        end = extreme.reduce(data, rest, float, keepdims=True, initial=-beyond, where=observed)
-        np.equal(data, end, out=at_end, where=observed)
-        resting = np.count_nonzero(at_end, axis=rest, keepdims=True)
+    seen = np.where(observed, data, np.float32("nan"))  # reducing with where= is far slower
+    for extreme, beyond in ((np.fmin, -np.inf), (np.fmax, np.inf)):
+        end = extreme.reduce(seen, rest, keepdims=True)
+        resting, end = np.count_nonzero(seen == end, axis=rest, keepdims=True), end.astype(float)
         otherwise = np.where(long & (end >= 0), 0, beyond) if beyond < 0 else beyond
         limits.append(np.where(long & (resting > 1 + _RESTING * count), end, otherwise))
     return limits[0], limits[1]

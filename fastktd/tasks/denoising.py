@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastktd.methods.protocols import Denoiser
-from fastktd.methods.registry import settings_for
+from fastktd.methods.registry import is_a_model, settings_for
 from fastktd.problem.axes import Layout
 from fastktd.problem.description import Description
 from fastktd.problem.problem import Problem
@@ -145,7 +145,8 @@ class Denoising(Task):
         white, restore = whiten(posed, noise, smooth)
         del posed, smooth
         values = clean(white)
-        put_back(white, values, problem, skewed=any(curve.bends for curve in noise.curves))
+        if not is_a_model(self.method):
+            put_back(white, values, problem, skewed=any(curve.bends for curve in noise.curves))
         del white
         for back in (restore, *ways_back[::-1]):
             values = back(values)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastktd.methods.protocols import DEFAULT_QUALITY, NoisyFiller, Quality
+from fastktd.methods.registry import is_a_model
 from fastktd.problem.description import Description
 from fastktd.problem.problem import Problem
 from fastktd.problem.time_grid import TimeGrid
@@ -121,5 +122,7 @@ def completing(
     smooth = plain(method, quality) if sigma is None else NoisyFilling(method, quality, sigma)
     smooth.constraints = Constraints(max_gap, bounds)
     task = Texturing(smooth) if texture else smooth
+    if sigma is None and is_a_model(method) and isinstance(despike, str) and despike == "auto":
+        despike = False  # a point unlike its neighbours may be just what the factors describe
     task.repairs = repairs(despike, destripe, fills=True, cleans=sigma is not None)
     return task

@@ -24,7 +24,7 @@ _HEATS, _TIMES_LARGER = (1 << 15, 1 << 17), 8
 _MOST_FOLDS, _ENOUGH_GAPS = 3, 100
 # The blend takes several times as long as the grouped method. It runs if it cuts the squared error
 # to this share, or if one of its own models is within the next factor of the grouped method.
-_WORTHWHILE, _RIVAL = {"fast": 0.7, "balanced": 0.88, "best": 0.95}, 1.05
+_WORTHWHILE, _RIVAL = {"fast": 0.7, "balanced": 0.85, "best": 0.95}, 1.05
 # Under wide gaps a heat is too short for the low-rank models to settle, so they get more leeway.
 _RIVAL_IN_CLOUDS = 1.3
 # Patches fill only the anomalies where persistence alone has under this share of their error.

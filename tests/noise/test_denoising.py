@@ -86,8 +86,10 @@ def test_each_volume_keeps_its_mean(quality):
 
 @pytest.mark.parametrize("sigma", [5, 25, 75])
 def test_blind_is_as_good_as_told(sigma):
-    data = GREY + sigma * normal(GREY.shape)
-    assert rmse(denoise(data), GREY) < 10 ** (0.1 / 20) * rmse(denoise(data, sigma), GREY)
+    # On so small a picture, which patches happen to match moves one result by 0.1 dB.
+    pictures = GREY + sigma * normal((4, *GREY.shape))
+    blind, told = (np.stack([denoise(data, level) for data in pictures]) for level in (None, sigma))
+    assert rmse(blind, GREY) < 10 ** (0.1 / 20) * rmse(told, GREY)
 
 
 @pytest.mark.parametrize("kind", ["counts", "blurred", "clipped"])

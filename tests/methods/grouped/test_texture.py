@@ -32,8 +32,10 @@ def rmse(result, truth, where):
 def test_a_hole_gets_the_grain_round_it(shape):
     truth, hole = grain(shape), hole_in(shape, 64 if len(shape) == 1 else 24)
     result = textured(truth, hole, channel_axis=None)
-    slopes = [np.gradient(values, axis=-1)[hole].std() for values in (result, truth)]
-    assert 0.65 < slopes[0] / slopes[1] < 1.35
+    within, around = (
+        np.gradient(a, axis=-1)[at].std() for a, at in ((result, hole), (truth, ~hole))
+    )
+    assert 0.65 < within / around < 1.35
 
 
 def test_a_pattern_continues_across_the_hole():
