@@ -5,10 +5,29 @@ import numpy as np
 from fastktd.problem.sampling import probes
 from fastktd.problem.series import FEWEST_TO_JUDGE, others
 from fastktd.runtime.arrays import Array, Bools, Doubles
+from fastktd.runtime.sharing import pieces
 
 # A value is a series' limit, and not just its extreme so far, if this share of it lies there.
 _RESTING = 0.02
 _PROBES = 1 << 10
+
+
+def _ends(data: Array, observed: Bools, axis: int) -> Doubles:
+    """For the least and the greatest value of each slice: that value, and how many have it."""
+    rest = others(data, axis)
+    found = np.zeros((2, 2, *(1 if a in rest else n for a, n in enumerate(data.shape))))
+    found[:, 0] = np.nan
+    for box in pieces(data.shape):
+        seen = np.where(observed[box], data[box], np.float32("nan"))  # where= is far slower
+        own = (*[slice(None)] * axis, box[axis])
+        for extreme, (ends, counts) in zip((np.fmin, np.fmax), found, strict=True):
+            end = extreme(ends[own], extreme.reduce(seen, rest, keepdims=True))
+            counts[own] *= end == ends[own]
+            counts[own] += np.count_nonzero(
+                seen == end.astype(seen.dtype), axis=rest, keepdims=True
+            )
+            ends[own] = end
+    return found
 
 
 def series_limits(data: Array, observed: Bools, axis: int) -> tuple[Doubles, Doubles]:
@@ -20,10 +39,7 @@ def series_limits(data: Array, observed: Bools, axis: int) -> tuple[Doubles, Dou
     rest = others(data, axis)
     count = np.count_nonzero(observed, axis=rest, keepdims=True)
     long, limits = count >= 2 * max(data.shape[axis], FEWEST_TO_JUDGE), []
-    seen = np.where(observed, data, np.float32("nan"))  # reducing with where= is far slower
-    for extreme, beyond in ((np.fmin, -np.inf), (np.fmax, np.inf)):
-        end = extreme.reduce(seen, rest, keepdims=True)
-        resting, end = np.count_nonzero(seen == end, axis=rest, keepdims=True), end.astype(float)
+    for beyond, (end, resting) in zip((-np.inf, np.inf), _ends(data, observed, axis), strict=True):
         otherwise = np.where(long & (end >= 0), 0, beyond) if beyond < 0 else beyond
         limits.append(np.where(long & (resting > 1 + _RESTING * count), end, otherwise))
     return limits[0], limits[1]
