@@ -17,8 +17,8 @@ from fastktd.tasks.filling import Filling
 
 # Many small folds see more of the data's variety than a few large ones, in the same time.
 _MOST_FOLDS, _FOLD_ENTRIES = 16, (1 << 15, 1 << 18)
-# Folds go on until they hold this many times the data's entries, or have tried so many gaps.
-_BUDGET, _ENOUGH_GAPS, _FEWEST_FOLDS = 1.5, 20_000, 3
+# Folds go on until they hold as many entries as the data, or this many; or have tried enough gaps.
+_FEWEST_ENTRIES, _ENOUGH_GAPS, _FEWEST_FOLDS = 3 << 14, 20_000, 3
 _ERRORS_PER_FOLD = 4000
 # The features take a dozen copies of what they are found on.
 _TILE_ENTRIES, _HALO = 1 << 21, 32
@@ -62,13 +62,13 @@ class UncertainFilling(Filling):
         return Trial(np.column_stack(features), np.array(of_depth), errors)
 
     def _calibrated(self, problem: Problem, report: Report) -> ErrorModel:
-        size, trials, tried = max(problem.values.size, _FOLD_ENTRIES[0]), [], 0.0
+        size, trials, tried = max(problem.values.size, _FEWEST_ENTRIES), [], 0.0
         for fold in folds(
             problem, min(max(size // _MOST_FOLDS, _FOLD_ENTRIES[0]), _FOLD_ENTRIES[1]), _MOST_FOLDS
         ):
             trials.append(self._trial(fold))
             tried += np.count_nonzero(fold.hidden) / gap_size(fold.hidden)
-            done = max(len(trials) * fold.hidden.size / (_BUDGET * size), tried / _ENOUGH_GAPS)
+            done = max(len(trials) * fold.hidden.size / size, tried / _ENOUGH_GAPS)
             report(min(done, 1))
             if done >= 1 and len(trials) >= _FEWEST_FOLDS:
                 break
